@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import ArrayType, Atom
+from plaingrad.ir import ArrayType, Atom, Var
 from plaingrad.primitives.control import cond, for_loop
+from plaingrad.primitives.cost_model import is_worth_sharing
 from plaingrad.primitives.elementwise import add, is_linear, not_equal, scale, total
 from plaingrad.primitives.indexing import read_item
 from plaingrad.primitives.reductions import Max
-from plaingrad.primitives.shapes import Axes, Mapped, common_shape, element_count, move_axis, reshape, zeros
+from plaingrad.primitives.shapes import Axes, Mapped, Permute, common_shape, element_count, move_axis, reshape, zeros
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Int, Staged, Tangent, Tangents
@@ -43,10 +44,25 @@ class MatMul(Builtin):
         return total([None if da is None else scale_matmul(da, b), None if db is None else scale_matmul(a, db)])
 
     def transpose(self, operands: Sequence[Any], cotangent: Staged) -> Tangents:
+        """With a vector for a cotangent, a large matrix is read as it lies, so that its passes can be fused."""
         a, b = operands
+        rows, columns = cotangent.type.shape[-2:]
         if is_linear(a):
+            if rows == 1 and is_worth_sharing(b.type):
+                return [transposed(scale_matmul(b, transposed(cotangent))), None]
             return [scale_matmul(cotangent, transposed(b)), None]
+        if columns == 1 and is_worth_sharing(a.type):
+            return [None, transposed(scale_matmul(transposed(cotangent), a))]
         return [None, scale_matmul(transposed(a), cotangent)]
+
+    def structured_vjp(self, primals: Sequence[Staged], out: Staged, cotangent: Staged) -> Tangents | None:
+        """The two cotangents of a matrix that is multiplied by its own transpose are one product."""
+        a, b = primals
+        if _is_transpose(b.atom, of=a.atom):
+            return [scale_matmul(add(cotangent, transposed(cotangent)), a), None]
+        if _is_transpose(a.atom, of=b.atom):
+            return [None, scale_matmul(b, add(cotangent, transposed(cotangent)))]
+        return None
 
     def vmap(self, args: Sequence[Staged], axes: Axes, size: Int) -> Mapped:
         """If the items share one operand, those of the other become more rows or more columns of one product."""
@@ -102,6 +118,13 @@ class ScaleMatMul(MatMul):
 
         spoilt = Max(tuple(range(product.ndim)))(not_equal(product, product))
         return cond(spoilt, redo, lambda: [product])[0]
+
+
+def _is_transpose(x: Atom, of: Atom) -> bool:
+    rank, node = x.type.ndim, x.node if isinstance(x, Var) else None
+    return (
+        node is not None and node.primitive == Permute((*range(rank - 2), rank - 1, rank - 2)) and node.inputs == (of,)
+    )
 
 
 def transposed(x: Staged) -> Staged:

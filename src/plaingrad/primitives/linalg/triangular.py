@@ -10,16 +10,21 @@ import numpy as np
 
 from plaingrad.ir import ArrayType, Atom
 from plaingrad.primitives.complexes import conjugated, real_part
-from plaingrad.primitives.elementwise import total, where
+from plaingrad.primitives.control import cond, for_loop
+from plaingrad.primitives.elementwise import add, less, multiply, negative, subtract, total, where
+from plaingrad.primitives.indexing import Accumulate, Read, Write
 from plaingrad.primitives.linalg import matrices
 from plaingrad.primitives.linalg.family import Algorithm, Columnwise, routine, stack_indices
 from plaingrad.primitives.linalg.matrices import adjoint, hermitian, on_diagonal
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import scale_matmul, transposed
-from plaingrad.primitives.shapes import or_zeros
+from plaingrad.primitives.shapes import or_zeros, size_atoms
+from plaingrad.primitives.ufuncs import floor_divide, maximum
 from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Int, Staged, Tangent, Tangents
+
+_BLOCK = 96  # Columns.
 
 
 @register
@@ -115,7 +120,56 @@ class Cholesky(Algorithm):
     def jvp(self, primals: Sequence[Staged], out: Staged, tangents: Sequence[Staged]) -> Tangent:
         # L⁻¹ dA L⁻ᴴ is the sum of the lower triangular L⁻¹ dL and its adjoint.
         both = solve_lower(out, adjoint(solve_lower(out, hermitian(tangents[0]))))
-        return scale_matmul(out, where(on_diagonal(both), 0.5 * both, matrices.lower(both)))
+        return scale_matmul(out, _lower_half(both))
+
+    def structured_vjp(self, primals: Sequence[Staged], out: Staged, cotangent: Staged) -> Tangents | None:
+        """The formula takes 4 n³ operations, and the reverse of a blocked factorisation a sixth of that."""
+        side = out.type.shape[-1]
+        if out.dtype.kind == "c" or (isinstance(side, int) and side <= 2 * _BLOCK):
+            return None
+        is_large = less(2 * _BLOCK, out.shape[-1])
+        return cond(is_large, lambda: [_in_blocks(out, cotangent)], lambda: [_pull_back(out, cotangent)])
+
+
+def _lower_half(a: Staged) -> Staged:
+    """The lower triangular matrix whose sum with its adjoint is the Hermitian `a`."""
+    return where(on_diagonal(a), 0.5 * a, matrices.lower(a))
+
+
+def _pull_back(factor: Staged, cotangent: Staged) -> Staged:
+    """The cotangent of a real matrix, from that of its Cholesky factor."""
+    upper = transposed(factor)
+    one_sided = solve_upper(upper, transposed(solve_upper(upper, _lower_half(scale_matmul(upper, cotangent)))))
+    return _lower_half(add(one_sided, transposed(one_sided)))
+
+
+def _in_blocks(factor: Staged, cotangent: Staged) -> Staged:
+    """As `_pull_back`, by undoing the steps of a left-looking factorisation, from the last block of columns.
+
+    With R left of the diagonal block D, C below it and B below R, a step is D = cholesky(D - R Rᵀ), C = (C - B Rᵀ) D⁻ᵀ.
+    """
+    *stack, n, _ = factor.shape
+    steps = (1,) * factor.ndim
+
+    def undo(number: Staged, running: Staged) -> list[Staged]:
+        end = subtract(n, multiply(number, _BLOCK))
+        start = maximum(subtract(end, _BLOCK), 0)
+        before, block, after = (0, start), (start, subtract(end, start)), (end, subtract(n, end))
+        r, d, b, c = (
+            size_atoms([*[0] * len(stack), rows[0], columns[0], *stack, rows[1], columns[1]])
+            for rows in (block, after)
+            for columns in (before, block)
+        )
+        left, diagonal, corner, below = (Read(steps)(factor, *window) for window in (r, d, b, c))
+        across = solve_upper(transposed(diagonal), transposed(Read(steps)(running, *c)))
+        own = _pull_back(diagonal, subtract(Read(steps)(running, *d), scale_matmul(across, below)))
+        running = Write(steps)(Write(steps)(running, transposed(across), *c), own, *d)
+        running = Accumulate(steps)(running, negative(scale_matmul(transposed(across), left)), *b)
+        moved = add(scale_matmul(across, corner), scale_matmul(add(own, transposed(own)), left))
+        return [Accumulate(steps)(running, negative(moved), *r)]
+
+    blocks = floor_divide(add(n, _BLOCK - 1), _BLOCK)
+    return for_loop(blocks, undo, [matrices.lower(cotangent)], [factor.type])[0]
 
 
 cholesky = Cholesky()

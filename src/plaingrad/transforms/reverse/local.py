@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from plaingrad.ir import Atom, Node, Var, current_builder
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.shapes import Linear
-from plaingrad.staging.staged import Input, Staged, atom_of, wrap
+from plaingrad.staging.staged import Input, Staged, Tangents, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.reverse.cotangents import Term, Totals
 from plaingrad.transforms.reverse.linear import transpose_jvp
@@ -31,11 +31,20 @@ def pull_back(node: Node, cotangents: Cotangents, totals: Totals) -> None:
         totals.add_to_base(node, cotangents[0])
     elif reverse_rule(node) == "vjp":
         _apply_vjp(node, active, _conformed(node, cotangents), sink)
+    elif (found := _structured_vjp(node, active, cotangents)) is not None:
+        _hand_out(node, found, sink)
     elif not primitive.overrides and type(primitive).jvp is Linear.jvp and primitive.own_rule("transpose"):
         _transpose(node, node.inputs[: primitive.linear_inputs], cotangents, sink)
     elif not (rules.is_ours(primitive, "jvp") and _transpose_in_line(node, active, cotangents, totals)):
-        found = transpose_jvp(primitive, node.inputs, node.results, active, _conformed(node, cotangents))
-        _hand_out(node, found, sink)
+        _hand_out(node, transpose_jvp(primitive, node.inputs, node.results, active, _conformed(node, cotangents)), sink)
+
+
+def _structured_vjp(node: Node, active: Sequence[bool], cotangents: Cotangents) -> Tangents | None:
+    primitive = node.primitive
+    if not hasattr(primitive, "structured_vjp") or primitive.overrides or not all(active):
+        return None
+    (result,), (cotangent,) = node.results, _conformed(node, cotangents)
+    return primitive.structured_vjp(list(map(wrap, node.inputs)), wrap(result), cotangent and wrap(cotangent))  # type: ignore[no-any-return]
 
 
 def _conformed(node: Node, cotangents: Cotangents) -> Cotangents:
