@@ -91,9 +91,8 @@ def _take_reads(branch: Node, varying: set[Var], facts: Facts) -> list[Node]:
     return taken
 
 
-def _is_in_bounds(read: Node, facts: Facts) -> bool:
-    x, *window = read.inputs
-    for axis, length in zip(axes_of(read.primitive, window), x.type.shape):
+def is_in_bounds(read: Read, array: ArrayType, window: Sequence[Atom], facts: Facts) -> bool:
+    for axis, length in zip(axes_of(read, window), array.shape):
         if not isinstance(axis.size, int):
             return False
         first, end = facts.form(axis.start), facts.form(size_atom(length))
@@ -108,7 +107,7 @@ def _is_harmless(node: Node, facts: Facts) -> bool:
     if node.primitive.overrides:
         return False
     if isinstance(node.primitive, Read):
-        return _is_in_bounds(node, facts)
+        return is_in_bounds(node.primitive, node.inputs[0].type, node.inputs[1:], facts)
     if isinstance(node.primitive, Reshape):
         return node.inputs[0].type.size is not None and all(type(atom) is Const for atom in node.inputs[1:])
     return bool(node.primitive.is_speculatable)

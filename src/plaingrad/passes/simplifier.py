@@ -11,9 +11,23 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import compress
 
-from plaingrad.ir import INDEX, OBJECT, Atom, Builder, Const, Effect, FrameState, Node, Region, Var, current_builder
+from plaingrad.ir import (
+    INDEX,
+    OBJECT,
+    Atom,
+    Builder,
+    Const,
+    Effect,
+    FrameState,
+    Node,
+    Region,
+    Var,
+    current_builder,
+    cursor,
+)
 from plaingrad.passes import algebra, induction, integers, load_forwarding, magnitudes, powers, rearrangements  # noqa: F401  (For rewrites.)
 from plaingrad.passes.closed_forms import ClosedForm, affine_steps, closed_forms
+from plaingrad.passes.element_promotion import Promoting, sole_element, with_fill_value
 from plaingrad.passes.hoisting import hoist
 from plaingrad.passes.range_analysis import ORDERS
 from plaingrad.passes.rewriting import Rewriter, is_small, number
@@ -106,11 +120,25 @@ class Simplifier(Rewriter):
 
     def _finish_loop(self, old: Node, first: Atom, initial: Sequence[Atom], body: Region) -> Sequence[Atom]:
         """An induction variable may show only now that its checks have gone, or its inner loop has a closed form."""
-        loop, inputs = old.primitive, (first, *initial)
-        if self.is_lowered or not isinstance(loop, For) or not affine_steps(body):
-            return self.emit_loop(loop, first, initial, body)
-        results = tuple(map(Var, loop.result_types(inputs, (body,))))
-        return self._loop(Node(loop, inputs, results, (body,), old.location))
+        for slot in range(-len(initial), 0):
+            array = body, body.params[slot], body.results[slot]
+            if isinstance(old.primitive, For) and (simpler := with_fill_value(*array, initial[slot])):
+                return self.loop_on(old.primitive, (first, *initial), simpler)
+            if element := sole_element(*array, self.facts):
+                values = list(initial)
+                values[slot] = element.read(initial[slot])
+                values = list(self.loop_on(old.primitive, (first, *values), Promoting(element).region(body)))
+                values[slot] = element.write(initial[slot], values[slot])
+                return values
+        if self.is_lowered or not isinstance(old.primitive, For) or not affine_steps(body):
+            return self.emit_loop(old.primitive, first, initial, body)
+        return self.loop_on(old.primitive, (first, *initial), body)
+
+    def loop_on(self, loop: Loop, inputs: tuple[Atom, ...], body: Region) -> Sequence[Atom]:
+        """Simplify a new loop, whose inputs are new atoms."""
+        return self._loop(
+            Node(loop, inputs, tuple(map(Var, loop.result_types(inputs, (body,)))), (body,), cursor.location)
+        )
 
     def _after_iterations(self, count: Atom, values: Sequence[Atom], closed: Mapping[int, ClosedForm]) -> list[Atom]:
         """The values of a loop, with those that have closed forms as they are after so many iterations."""

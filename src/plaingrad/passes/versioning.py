@@ -11,14 +11,16 @@ from collections.abc import Sequence
 from plaingrad.ir import INDEX, Atom, Builder, Const, Effect, Node, Region, Var
 from plaingrad.passes.affine import Affine
 from plaingrad.passes.integers import emit_form
+from plaingrad.passes.peeling import MOST_PEELED, Margins, margins_of, starting_at
 from plaingrad.passes.range_analysis import Facts
 from plaingrad.passes.rewriting import is_small
 from plaingrad.passes.simplifier import Simplifier
 from plaingrad.primitives import elementwise
 from plaingrad.primitives.checks import CheckIndex, Exact, ExactAdd, ExactMultiply, ExactSubtract
 from plaingrad.primitives.control import For, If, Loop, has_loops
-from plaingrad.primitives.elementwise import bitwise_and, less_equal
+from plaingrad.primitives.elementwise import bitwise_and, less_equal, subtract
 from plaingrad.primitives.indexing import WindowUpdate
+from plaingrad.primitives.ufuncs import maximum, minimum
 
 _MOST_NODES = 160  # In a body that is copied.
 
@@ -27,8 +29,15 @@ _LARGEST_VALUE, _LARGEST_FACTOR = 2**40, 2**16
 
 
 class Versioner(Simplifier):
+    """It peels a loop first, since an index that wraps round at an end would fail the test."""
+
+    _is_peeling = False
+
     def emit_loop(self, loop: Loop, first: Atom, initial: Sequence[Atom], body: Region) -> Sequence[Atom]:
-        proof = _Proof(self.facts, first, body) if isinstance(loop, For) and _is_tight(body) else None
+        is_tight = isinstance(loop, For) and _is_tight(body)
+        if is_tight and not self._is_peeling and any(margins := margins_of(self.facts, first, body)):
+            return self._peeled(first, initial, body, margins)
+        proof = _Proof(self.facts, first, body) if is_tight and self.facts.span_of(first).high > MOST_PEELED else None
         if proof is None or not proof.saves_checks:
             return super().emit_loop(loop, first, initial, body)
         safe: Atom = Const(True)
@@ -40,6 +49,17 @@ class Versioner(Simplifier):
             self.facts.assume_condition(safe, True)
             fast = unchecked.finish(_Unchecked(self.facts, proof.passing).inline(slow))
         return If().emit(safe, regions=(fast, slow))
+
+    def _peeled(self, count: Atom, values: Sequence[Atom], body: Region, margins: Margins) -> Sequence[Atom]:
+        head, zero = Const(margins.head, INDEX), Const(0, INDEX)
+        before = self.apply(minimum, count, head)
+        middle = self.apply(maximum, self.apply(subtract, count, Const(sum(margins), INDEX)), zero)
+        after = self.apply(minimum, self.apply(subtract, count, before), Const(margins.tail, INDEX))
+        self._is_peeling = True
+        for start, length in (zero, before), (head, middle), (self.apply(subtract, count, after), after):
+            values = self.loop_on(For(), (length, *values), starting_at(start, body))
+        self._is_peeling = False
+        return values
 
 
 def _is_tight(body: Region) -> bool:

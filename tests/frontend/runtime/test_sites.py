@@ -187,3 +187,22 @@ def test_a_first_call_goes_on_after_a_site_that_wrote_an_array_which_python_then
     (plain, expected), (loss, work) = program(), program()
     assert pg.jit(pg.grad(loss), fallback="allow", backend="vm")(1.0) == plain(1.0)
     assert work.tolist() == expected.tolist()
+
+
+def test_a_sites_write_is_kept_if_later_code_reaches_that_memory_by_another_name():
+    def program():
+        grid = np.ones((3, 4))
+        column = grid[:, 1]
+        poke = pg.opaque(lambda: column.__iadd__(1).size)
+
+        def loss(x):
+            for _ in range(2):
+                x = x * column[0] * poke()
+                grid[...] *= 0.5
+            return x
+
+        return loss, grid
+
+    (plain, expected), (loss, grid) = program(), program()
+    assert pg.jit(pg.grad(loss), fallback="allow", backend="vm")(1.0) == plain(1.0)
+    assert grid.tolist() == expected.tolist()

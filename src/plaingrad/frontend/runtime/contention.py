@@ -9,8 +9,6 @@ import threading
 import time
 from collections.abc import Hashable, Sequence
 
-import numpy as np
-
 from plaingrad.frontend.runtime.outer_state import Snapshot
 
 PATIENCE = 1.0  # Seconds. A call that does not stop within them is inside a site, which may be waiting for this thread.
@@ -29,7 +27,7 @@ class Claim:
         _claims.add(self)
         for other in (each for each in list(_claims) if each.thread != self.thread):
             theirs = other.written
-            if pairs := [(a.watch.hint, b.watch.hint) for a in written for b in theirs if _overlap(a, b)]:
+            if pairs := [(a.watch.hint, b.watch.hint) for a in written for b in theirs if a.overlaps(b)]:
                 mine, others = zip(*pairs)
                 self.contested, other.contested = self.contested.union(mine), other.contested.union(others)
                 rivals.append((other, theirs))
@@ -43,9 +41,3 @@ class Claim:
 
 
 _claims: set[Claim] = set()
-
-
-def _overlap(a: Snapshot, b: Snapshot) -> bool:
-    if a.is_array and b.is_array:
-        return bool(np.shares_memory(a.thing, b.thing))
-    return a.thing is b.thing and a.watch.key == b.watch.key

@@ -57,6 +57,9 @@ class OuterState:
     def overwritten(self) -> frozenset[Hashable]:
         return frozenset(each.watch.hint for each in self.written if each.is_stale())
 
+    def overlapping(self, changes: Sequence[Snapshot]) -> frozenset[Hashable]:
+        return frozenset(each.watch.hint for change in changes for each in self._all if each.overlaps(change))
+
     def overlaps_written(self, array: Any) -> bool:
         return any(each.is_array and np.may_share_memory(each.thing, array) for each in self.written)
 
@@ -111,6 +114,11 @@ class Snapshot:
     @property
     def is_reshaped(self) -> bool:
         return self.is_array and self._earlier is not None and self._earlier.contents[:2] != self.contents[:2]
+
+    def overlaps(self, other: Snapshot) -> bool:
+        if self.is_array and other.is_array:
+            return bool(np.shares_memory(self.thing, other.thing))
+        return self.thing is other.thing and self.watch.key == other.watch.key
 
     def changed_elements_in(self, arrays: Sequence[Any]) -> Any:
         """For each element that differs from the earlier snapshot, whether it lies in one of these arrays."""

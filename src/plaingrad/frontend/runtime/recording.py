@@ -95,6 +95,8 @@ class Recording:
             is_covered = all(verdict is not None or hint in known for hint, verdict in verdicts)
             self._unobserved.update(self._before_snapshot if is_covered else self.records)
         self.outer_state, self._floats = OuterState(watches, objects), floats
+        if changed := self.outer_state.overlapping(self.undone):
+            raise TypeGuardFailure(changed)
         for site in (site for site in self._unobserved if site.is_exposed and site.changes is Changes.ANYTHING):
             problem = "this has seen a differentiated value, and may have stored it in state that is now first read"
             raise Refusal(

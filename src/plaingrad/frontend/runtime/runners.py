@@ -91,7 +91,6 @@ class Runner:
             if record.changes:
                 record.changes = ()
                 recording.redo()
-                recording.outer_state.restore([])  # What was redone may overlap what compiled code writes.
             return self._deliver(record, values)
         if not self._is_direct:
             record = self._record_with_care(values, recording)

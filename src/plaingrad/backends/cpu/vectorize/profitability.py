@@ -19,7 +19,7 @@ from plaingrad.backends.cpu.vectorize.vector_memory import is_shuffled
 from plaingrad.backends.cpu.vectorize.wavefront import Wavefront
 from plaingrad.ir import OBJECT, ArrayType, Atom, Const, Effect, Node, Region, Var
 from plaingrad.primitives import cost_model
-from plaingrad.primitives.control import For, If, Loop, Map, While, carried_params
+from plaingrad.primitives.control import For, If, Loop, Map, While, carried_params, has_loops
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.indexing import Read, Windowed, WindowUpdate
 from plaingrad.primitives.reductions import Reduction
@@ -31,6 +31,7 @@ from plaingrad.staging.traits import Cost
 _MARGIN = 0.75  # Lanes cost time to compile, so they must be clearly cheaper.
 _MOST_ELEMENTS = 1500  # That a body may compute. Each is one instruction or more.
 _FEW_ELEMENTS = 150
+_MOST_INTERLEAVED, _MOST_LANES = 4, 32  # Registers, and the lanes in all of them.
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,8 @@ class Planner:
     ) -> VectorPlan | None:
         (body,) = loop.regions
         survey = _Survey(self, body, params, carried)
+        if not (found and found.wave):
+            survey.interleave(loop.inputs[0])
         if found and found.wave:
             survey.row = found.wave.row
             tables = [slot for slot, role in enumerate(found.roles) if role is CarriedRole.TABLE]
@@ -175,6 +178,18 @@ class _Survey:
         self.repeatable: set[Node] = set()  # The writes that scalar code may make again.
         self.abandoned: set[Region] = set()
         self.row: Node | None = None  # Of a wavefront.
+
+    def interleave(self, count: Atom) -> None:
+        """Unroll and jam: a short inner recurrence, such as a sum, waits for itself, and more lanes fill that time."""
+        has_arrays = any(var.type.shape and is_small(var.type) for node in self.body.walk() for var in node.results)
+        recurs = not has_arrays and any(map(_is_recurrence, self.body.walk()))
+        registers = min(_MOST_INTERLEAVED if isinstance(count, Const) else 2, _MOST_LANES // self.register_lanes)
+        while recurs and registers * self.register_lanes > self.lanes:
+            lanes = registers * self.register_lanes
+            is_filled = not isinstance(count, Const) or int(count.value) % lanes * 8 <= int(count.value)
+            if is_filled and registers * _elements(self.body.walk()) <= _FEW_ELEMENTS:
+                self.lanes = lanes
+            registers //= 2
 
     def _opens_stack(self, initial: Atom, var: Var) -> Hashable | None:
         return self.planner.aliasing.family(var) if is_empty_stack(initial) and var.bound_sizes else None
@@ -304,6 +319,14 @@ class _Survey:
 
     def _require_handed_on(self, atoms: list[Atom]) -> None:
         require(all(is_small(a.type) or is_empty_stack(a) or a in self.carried or a in self.stacks for a in atoms))
+
+
+def _is_recurrence(node: Node) -> bool:
+    """Whether it is an innermost `for` that carries floats, and no memory."""
+    if not isinstance(node.primitive, For) or has_loops(node.regions[0]):
+        return False
+    types = [param.type for param in carried_params(node)]
+    return not any(type.shape for type in types) and any(type.dtype.kind == "f" for type in types)
 
 
 def _elements(nodes: Iterable[Node]) -> int:

@@ -107,7 +107,7 @@ def _contract(a: Term, b: Term, needed: set[str]) -> Term:
     rows = [label for label in a.labels if label not in b.labels]
     columns = [label for label in b.labels if label not in a.labels]
     labels = "".join([*batch, *rows, *columns])
-    if not summed or not (rows or columns):
+    if not (summed and rows and columns):  # No element is used twice, so a reshaping copy could not pay.
         every = "".join(dict.fromkeys(a.labels + b.labels))
         return Term(a.arranged(every) * b.arranged(every), every).keeping(needed)
     stack, inner = a.sizes(batch), element_count(a.sizes(summed))
