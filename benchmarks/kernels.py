@@ -2,13 +2,17 @@
 
     python benchmarks/kernels.py [NAME ...]
 
+Numba's time is its best with and without `parallel` and `fastmath`, among the settings that compile and are right.
 A row counts only if both compilers give NumPy's result and make NumPy's writes to the arguments.
 """
 
 import argparse
+import contextlib
 import copy
+import itertools
 import statistics
 import time
+import warnings
 
 import numba
 import numpy as np
@@ -40,11 +44,17 @@ def check(found, expected):
 def measure(kernel):
     args = kernel.inputs(np.random.default_rng(0))
     expected, plain = outcome_and_seconds(kernel.function, args)
-    row = {"numpy": plain}
-    for name, compiled in ("numba", numba.njit(kernel.function)), ("ours", pg.jit(kernel.function, fallback="error")):
-        found, row[name] = outcome_and_seconds(compiled, args)
+
+    def seconds(compiled):
+        found, least = outcome_and_seconds(compiled, args)
         check(found, expected)
-    return row
+        return least
+
+    peers = [seconds(numba.njit(kernel.function))]
+    for parallel, fastmath in list(itertools.product([False, True], repeat=2))[1:]:
+        with contextlib.suppress(numba.NumbaError, AssertionError), warnings.catch_warnings(action="ignore"):
+            peers.append(seconds(numba.njit(kernel.function, parallel=parallel, fastmath=fastmath)))
+    return {"numpy": plain, "numba": min(peers), "ours": seconds(pg.jit(kernel.function, fallback="error"))}
 
 
 def main():

@@ -45,8 +45,10 @@ class Jacobian(Transformed):
         return (jacobian, for_each.to_list(value)[1]) if has_aux else jacobian
 
     def _dense(self, call: Reified, count: int) -> tuple[list[Atom], list[list[Value]]]:
+        scope = [call.returned] if self.seeded == "results" else []
+
         def transform(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> tuple[list[Atom], list[Atom]]:
-            results, blocks = getattr(jacobians, self.mode)(region, primals, count)
+            results, blocks = getattr(jacobians, self.mode)(region, primals, count, *scope)
             return results, [block for row in blocks for block in row]
 
         results, blocks = watch(call, count).differentiate([x.atom for x in call.inputs], transform)

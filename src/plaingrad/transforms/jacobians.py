@@ -6,7 +6,8 @@ A block of a Jacobian has the axes of a result and then those of a parameter.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from plaingrad.transforms.batching.strategies import has_visible_effects
 WIDTH = 32  # The most unit vectors in one batch, which needs that many copies of each intermediate (co)tangent.
 
 Blocks = list[list[Atom]]
+Scope = Callable[[Sequence[Atom]], AbstractContextManager[object]]
 
 
 def by_columns(region: Region, primals: Sequence[Atom], count: int) -> tuple[list[Atom], Blocks]:
@@ -54,8 +56,13 @@ def _no_derivative(result: ArrayType) -> Staged:
     return zeros(result.shape, result.dtype if is_inexact(result.dtype) else np.dtype(float))
 
 
-def by_rows(region: Region, primals: Sequence[Atom], count: int) -> tuple[list[Atom], Blocks]:
-    """As `by_columns`, by reverse mode. The forward pass runs once, and all the rows read its tape."""
+def by_rows(
+    region: Region, primals: Sequence[Atom], count: int, returned: Scope = nullcontext
+) -> tuple[list[Atom], Blocks]:
+    """As `by_columns`, by reverse mode. The forward pass runs once, and all the rows read its tape.
+
+    They are emitted in the scope that `returned` gives for its results.
+    """
     useful = [n < count and is_inexact(atom.type.dtype) for n, atom in enumerate(region.results)]
     results, pullback = reverse.vjp(region, primals, [True] * len(primals), useful)
     types = [atom.type for atom in primals]
@@ -66,10 +73,11 @@ def by_rows(region: Region, primals: Sequence[Atom], count: int) -> tuple[list[A
 
     basis = _Basis([atom.type for atom in results[:count]])
     linear = trace(pull, basis.types)
-    if basis.is_narrow:
-        stacks = [basis.stack(*pair) for pair in basis.at_once(linear)]
-    else:
-        stacks = basis.in_batches(linear, types)
+    with returned(results):
+        if basis.is_narrow:
+            stacks = [basis.stack(*pair) for pair in basis.at_once(linear)]
+        else:
+            stacks = basis.in_batches(linear, types)
     columns = [basis.split(stack, 0) for stack in stacks]
     return results, [[column[n] for column in columns] for n in range(count)]
 

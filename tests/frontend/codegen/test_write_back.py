@@ -292,7 +292,8 @@ def test_writes_before_an_exception_inside_a_wrapped_function_are_kept(wrap, bac
 
 
 @pytest.mark.parametrize("backend", ["vm", "cpu"])
-def test_an_exception_in_a_backward_rule_keeps_the_writes_of_the_forward_pass(backend):
+@pytest.mark.parametrize("derivative", [pg.grad, pg.jacrev])
+def test_an_exception_in_a_backward_rule_keeps_the_writes_of_the_forward_pass(derivative, backend):
     state = {"calls": 0, "work": np.zeros(2)}
 
     def backward(x, cotangent):
@@ -310,7 +311,7 @@ def test_an_exception_in_a_backward_rule_keeps_the_writes_of_the_forward_pass(ba
         return y * y
 
     with pytest.raises(ValueError, match="no derivative"):
-        pg.jit(pg.grad(loss), backend=backend)(4.0)
+        pg.jit(derivative(loss), backend=backend)(4.0)
     assert (state["calls"], state["work"].tolist()) == (1, [0, 4])
 
 
