@@ -288,3 +288,26 @@ def test_complex_singular_vectors_keep_lapacks_phases(shape):
         return (u[1, 1] + vh[1, 1] * u[0, 0]).imag
 
     np.testing.assert_allclose(pg.jit(pg.grad(f), backend="vm")(0.2), (f(0.2 + 1e-6) - f(0.2 - 1e-6)) / 2e-6, rtol=1e-6)
+
+
+def least_eigenvalue(p):
+    a = np.array([[1, 0.5], [0.5 + p, 3]])
+    return np.linalg.eigvalsh(a)[0] if scipy.linalg.issymmetric(a) else np.linalg.eigvals(a).real.min()
+
+
+def first_unknown(p):
+    a, b = np.array([[1, 0.5], [p, 3]]), np.ones(2)
+    return (np.linalg.solve(a, b) if scipy.linalg.bandwidth(a)[0] else scipy.linalg.solve_triangular(a, b))[0]
+
+
+SPECIAL_CASES = {
+    "issymmetric": least_eigenvalue,
+    "bandwidth": first_unknown,
+    "polydiv": lambda p: np.polyval(np.polydiv(np.array([1 + p, 2, 1, 3]), [1.0, 0, 1])[1], 1.5),
+    "real_if_close": lambda p: abs(np.real_if_close(1 + 1j * p) + 1j),
+}
+
+
+@pytest.mark.parametrize("f", SPECIAL_CASES.values(), ids=SPECIAL_CASES)
+def test_a_librarys_special_case_has_the_derivative_of_the_general_one(f):
+    np.testing.assert_allclose(pg.jit(pg.grad(f), backend="vm")(0.0), (f(1e-4) - f(-1e-4)) / 2e-4, rtol=1e-6)

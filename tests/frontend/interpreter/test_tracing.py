@@ -11,6 +11,7 @@ import scipy.optimize
 from support.behaviour import X, Y, assert_right_derivative, assert_same_behaviour
 
 import plaingrad as pg
+from plaingrad.frontend.state.session import session
 
 HALVING = """
 import numpy as np
@@ -164,3 +165,8 @@ def test_functions_from_notebook_cells_compile_and_can_be_redefined(tmp_path):
         "print(*shell.user_ns['results'])"
     )
     assert run_python(str(script)).splitlines()[-1] == "0.5 0.0625 3.0 2.0"
+
+
+def test_staged_source_cannot_read_the_state_of_the_compiler():
+    with pytest.raises(Exception, match="reads the compiler's state"):
+        pg.jit(lambda x: x * session().stack.is_transformed, fallback="error")(1.0)

@@ -245,7 +245,13 @@ def _fsum(numbers: Value, /) -> Value:
     return call_library(math.fsum, (for_each.collect(numbers) if lazy else numbers,), {})
 
 
+def _compilers_state() -> Value:
+    """Its guards would never hold again, so staging would not end."""
+    raise AssertionError("staged source reads the compiler's state: mark the function that does as `traced`")
+
+
 HANDLERS: dict[Any, Callable[..., Value]] = {
+    session: _compilers_state,
     len: _length,
     bool: lambda value=False: operators.truth(value),
     abs: lambda value: operators.unary("abs", value),

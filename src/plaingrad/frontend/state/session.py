@@ -13,7 +13,7 @@ from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Decision, Hint, Hints, Profile, retry_with
 from plaingrad.frontend.state.owners import CallStack, ControlFlow, ErrorModes, PythonHeap, StagingCost
 from plaingrad.frontend.values import objects
-from plaingrad.frontend.values.callables import Closure
+from plaingrad.frontend.values.callables import Closure, takes_staged_values
 from plaingrad.frontend.values.objects import DEAD, Arguments, Keywords, MutableObject, Poison, Value, Variant
 from plaingrad.ir import Atom, Builder, Const, Location, current_builder, cursor
 from plaingrad.ir.graph import clock
@@ -87,6 +87,7 @@ class _Current(threading.local):
 current = _Current()
 
 
+@takes_staged_values  # So that staged source which calls it is refused, and is not staged any further.
 def session() -> Session:
     assert current.session is not None
     return current.session

@@ -8,22 +8,40 @@ Code that takes no derivative never computes the second formula.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from plaingrad.ir import BOOL, Atom, Node
 from plaingrad.primitives.cloning import Cloner
 from plaingrad.primitives.control import trace
-from plaingrad.primitives.elementwise import Surrogate, Ufunc, where
+from plaingrad.primitives.elementwise import Elementwise, Surrogate, Ufunc, where
 from plaingrad.primitives.shapes import StopGradient
-from plaingrad.staging.staged import Staged, wrap
+from plaingrad.staging.loci import Kind, Locus
+from plaingrad.staging.staged import Input, Staged, atom_of, wrap
 
 
 class Unwatched(StopGradient):
     """Holds a value so that a decision on it is no singular point. An integral still follows that decision."""
 
 
-surrogate, held = Surrogate(), Unwatched()
+class SpecialCase(Elementwise):
+    """Its first input: whether a library takes its second for a special case, as it takes a small number for zero.
+
+    Where that holds is a singular locus, so the derivative is that of the general case nearby.
+    """
+
+    name, inputs = "special_case", ("holds", "x")
+    loci = (Locus(Kind.EQUALITY, operand=1, test=lambda order, holds, *_: holds),)
+
+    def operand_dtypes(self, operands: Sequence[Input]) -> Sequence[np.dtype[Any]]:
+        return [atom_of(x).type.dtype for x in operands]
+
+    def expand(self, holds: Staged, x: Staged) -> Staged:
+        return holds
+
+
+surrogate, held, special_case = Surrogate(), Unwatched(), SpecialCase()
 
 
 def with_held_decisions(formula: Callable[..., Staged], *operands: Staged) -> Staged:

@@ -25,6 +25,7 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.indexing import read_item
 from plaingrad.primitives.promotion import broadcast_shape, convert
 from plaingrad.primitives.shapes import zeros
+from plaingrad.primitives.special.surrogates import special_case
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Int, Real, Staged
@@ -85,7 +86,7 @@ def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[Staged, Staged]:
 
     quotient, rest = for_loop(count, take_off, [zeros([sizes.larger(count, 1)], dividend.dtype), dividend])
     # NumPy drops the leading coefficients that `allclose` takes for 0.
-    return quotient, _trimmed(rest, ~np.isclose(rest, 0, rtol=1e-14))
+    return quotient, _trimmed(rest, ~special_case(np.isclose(rest, 0, rtol=1e-14), rest))
 
 
 @implements(np.poly)

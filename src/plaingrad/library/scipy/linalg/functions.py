@@ -19,15 +19,17 @@ from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import offsets
 from plaingrad.library.support.implicit import implicit
 from plaingrad.library.support.operands import NDArray, filled, inexact, promoted, strong
-from plaingrad.library.support.pure_calls import INT, agrees, declare, modelled, pure_call, without_derivative
+from plaingrad.library.support.pure_calls import INT, agrees, modelled, pure_call, without_derivative
 from plaingrad.library.support.replicas import substitutes, traced
-from plaingrad.library.support.results import fresh
+from plaingrad.library.support.results import fresh, weak
 from plaingrad.primitives.control import for_loop
+from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg.elimination import inverse, solve
 from plaingrad.primitives.linalg.matrices import adjoint, identity_like
 from plaingrad.primitives.linalg.sylvester import square_root, sylvester
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, zeros
+from plaingrad.primitives.special.surrogates import special_case
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Real, Staged, atom_of
@@ -144,10 +146,23 @@ def solve_by_levinson(a: Staged, b: Staged) -> tuple[Staged, Staged]:
     return modelled(x, solve(square(whole), b[:, None])[:, 0]), without_derivative(reflections, a, b)
 
 
-def _for_one_matrix(*types: ArrayType) -> Callable[..., Any]:
-    return lambda a, atol=None, rtol=None: types if strong(a).ndim == 2 else None
+def _matrix(a: ArrayLike) -> Staged:
+    if (a := strong(a)).ndim != 2:
+        raise Unsupported("the structure of a matrix is compiled for one matrix")
+    return a
 
 
-declare(scipy.linalg.bandwidth, _for_one_matrix(INT, INT))
+@implements(scipy.linalg.bandwidth)
+def bandwidth(a: ArrayLike) -> tuple[Staged, ...]:
+    a = _matrix(a)
+    widths = zip(pure_call(scipy.linalg.bandwidth, [INT, INT], a), (np.maximum(n - 1, 0) for n in a.shape))
+    return tuple(weak(where(special_case(width < most, np.sum(a)), width, most)) for width, most in widths)
+
+
+def _symmetry(test: Callable[..., Any], a: ArrayLike, atol: Any = None, rtol: Any = None) -> Staged:
+    a = _matrix(a)
+    return weak(special_case(pure_call(test, [ArrayType((), BOOL)], a, atol, rtol)[0], np.sum(a)))
+
+
 for _test in scipy.linalg.issymmetric, scipy.linalg.ishermitian:
-    declare(_test, _for_one_matrix(ArrayType((), BOOL)))
+    implements(_test)(functools.partial(_symmetry, _test))
