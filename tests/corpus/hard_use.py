@@ -224,6 +224,7 @@ def hoard(n):
 
 @scenario
 def too_much_memory_under_a_cap():
+    os.environ["PLAINGRAD_TAPE_MB"] = "inf"
     cases = [
         (pg.jit(lambda n: np.arange(n) * 2.0, fallback="error"), 5, 2**28),
         (pg.jit(lambda n: np.ones((n, n, n)), fallback="error"), 2, 2**19),

@@ -118,6 +118,19 @@ def test_blocks_of_growing_sizes_do_not_pile_up_past_the_cap(c, memory, cap):
         assert held(memory) <= cap.value + 8192
 
 
+def test_blocks_that_a_call_uses_in_turn_stay_although_it_is_over_the_cap(c, memory, cap):
+    cap.value = 1 << 20
+    c.alloc(memory, 4 << 20)
+    sizes = []
+    for _ in range(3):
+        c.free(c.alloc(memory, 1 << 16))
+        sizes.append(held(memory))
+        c.free(c.grow(memory, None, 0, 4 << 20))
+    assert sizes[-1] == held(memory)
+    next_call(c, memory)
+    assert held(memory) <= cap.value
+
+
 def record_tapes(c, memory, sizes):
     """The addresses that each tape had past its first pages."""
     tapes, seen = [None] * len(sizes), [set() for _ in sizes]

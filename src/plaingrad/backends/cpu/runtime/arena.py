@@ -152,7 +152,7 @@ def _acquire(f: FunctionBuilder) -> None:
 
 def _release(f: FunctionBuilder, address: Value) -> None:
     arena = ARENA.at(address)
-    with f.if_((arena.unsettled | arena.workers).ne(0) | (arena.held > _cap(f))):
+    with f.if_((arena.unsettled | arena.workers | arena.high_water).ne(0) | (arena.held > _cap(f))):
         f.call(_SWEEP, address, _cap(f))
     arena["busy"].atomic_store(0, "release")
 
@@ -171,6 +171,7 @@ def _sweep(f: FunctionBuilder, address: Value, keep: Value) -> None:
         with f.while_(lambda: header.value.ne(address)):
             blocks.push_idle(f, address, HEADER.at(header.value))
             header.value = HEADER.at(header.value).earlier
+    arena.high_water = 0
     blocks.shed(f, address, keep)
     with f.range(1, arena.workers) as worker:
         child = blocks.worker_slot(f, address, worker).value
@@ -188,11 +189,19 @@ def _for_worker(f: FunctionBuilder, arena: Value, worker: Value) -> Value:
 
 
 def _with_room(f: FunctionBuilder, arena: Value, size: Value, attempt: Callable[[], StructRef]) -> StructRef:
-    """Ask the system for memory. Idle blocks go first if the arena is over its cap, or if the system refuses."""
-    keep, header = f.variable(I64, _cap(f) - size), f.variable(PTR)
+    """Ask the system for memory. Idle blocks go first if the arena is over its cap, or if the system refuses.
+
+    A call that needs more than the cap may keep what it has needed. Otherwise blocks that are used in turn, such as a
+    tape and a work array, would evict each other for as long as a loop runs.
+    """
+    fields = ARENA.at(arena)
+    keep, header = f.variable(I64, f.max(_cap(f), fields.high_water) - size), f.variable(PTR)
     with f.loop() as loop:
         blocks.shed(f, arena, keep.value)
+        is_all_needed = fields.held > keep.value
         header.value = attempt().address
+        with f.if_(header.value.ne(0) & is_all_needed):
+            fields.high_water = f.max(fields.high_water, fields.held + (fields.held >> 3))
         loop.exit_if(header.value.ne(0))
         f.ret_if(keep.value <= 0, 0)
         keep.value = 0

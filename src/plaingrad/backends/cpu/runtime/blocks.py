@@ -27,6 +27,7 @@ ARENA = Struct(
     later=PTR,
     unsettled=I64,  # blocks in use, plus one if a tape was taken: while this is zero, a release has nothing to do
     held=I64,  # bytes from the system
+    high_water=I64,  # a little over the most that this call has needed at once, if that has passed the cap
     colour=I64,
     busy=I64,
     next_arena=PTR,
