@@ -205,3 +205,29 @@ def test_an_iteration_that_starts_at_its_answer(root):
 def test_an_iteration_that_does_its_work_takes_no_slow_path(root, slow_paths):
     assert_allclose(pg.jit(pg.grad(root), backend="vm")(9.0), 1 / 6)
     assert not slow_paths
+
+
+def conjugate_gradients(diagonal):
+    x, residual, direction = np.zeros(4), np.ones(4), np.ones(4)
+    while (size := residual @ residual) > 1e-24:
+        step = size / (direction @ (diagonal * direction))
+        x, residual = x + step * direction, residual - step * diagonal * direction
+        direction = residual + residual @ residual / size * direction
+    return x[0]
+
+
+def test_an_error_that_vanishes_early_has_spared_iterations():
+    gradient = pg.jit(pg.grad(conjugate_gradients), backend="vm")
+    for last in (2.0, 3.0, 5.0):
+        assert_allclose(gradient(np.array([2.0, 2.0, 5.0, last])), [-0.25, 0, 0, 0], atol=1e-7)
+
+
+def test_a_series_that_terminates_has_the_derivative_of_those_that_do_not():
+    def power(a):
+        term, total, k = 1.0, 1.0, 0
+        while abs(term) > 1e-16:
+            term *= 0.5 * (a - k) / (k + 1)
+            total, k = total + term, k + 1
+        return total
+
+    assert_allclose(pg.jit(pg.grad(power), backend="vm")(2.0), 2.25 * np.log(1.5), rtol=1e-7)

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.ir import INDEX, Atom, Builder, Const, Node, Region, Var, at
+from plaingrad.ir import FLOAT, INDEX, Atom, Builder, Const, Node, Region, Var, at
+from plaingrad.passes.signs import KnownSign, sign_of
 from plaingrad.primitives import ufuncs
-from plaingrad.primitives.elementwise import Cast, Divide, Elementwise, Multiply, Where, equal
+from plaingrad.primitives.elementwise import Cast, Divide, Elementwise, Multiply, Where, equal, where
 from plaingrad.primitives.reductions import everywhere, sum_to_shape
 from plaingrad.primitives.shapes import zeros
 from plaingrad.quick_dataclasses import dataclass
@@ -100,10 +101,25 @@ class _Instrumentation(Counting):
         return results
 
     def _iteration(self, loop: Node) -> Sequence[Atom]:
-        (number, point, _), starts = self.tests[loop][0], self.inputs(loop)[1:]
-        results, iterations = self.with_iterations(loop)
+        (number, point, _), *others = self.tests[loop]
+        starts, error = self.inputs(loop)[1:], others[0][1].error if others else None
+
+        def update(iterations: Staged, *errors: Staged) -> list[Staged]:
+            """The errors are the largest, the one before the last, and the last."""
+            if error is None:
+                return [iterations + 1]
+            with at(point.location.derived()):
+                size = Cast(FLOAT)(np.max(self._value(error), initial=0))
+                return [iterations + 1, where(size > errors[0], size, errors[0]), errors[2], size]
+
+        results, (iterations, *errors) = self.with_state(
+            loop, [Const(0, INDEX), *[Const(0.0)] * 3 * len(others)], update
+        )
         with at(point.location.derived()):
-            mask = (wrap(iterations) <= 1) & point.counts_iterations
+            if error is not None:
+                (peak, before, last), power = errors, 1 + (sign_of(error) is KnownSign.SQUARES)
+                self._tally(*others[0][:2], (before > 1e-4**power * peak) & (last <= 1e-11**power * before))
+            mask = (iterations <= 1) & point.counts_iterations
             for start, end in ((wrap(starts[n]), wrap(results[n])) for n in point.iterates):
                 if start.type.shape == end.type.shape:
                     mask |= everywhere(abs(end - start) <= _UNMOVED * np.max(abs(end), initial=0))

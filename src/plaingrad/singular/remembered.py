@@ -18,14 +18,17 @@ _STEPS = (2.0**-7, 2.0**-9, 2.0**-11)
 _AGREEMENT = 1e-5
 
 
-def does_more_nearby(around: Neighbourhood, is_tolerance: Flags) -> Flags:
-    """For each item, whether a step to either side fails most of the tests that it passes, or iterates much longer."""
+def does_more_nearby(around: Neighbourhood, is_tolerance: Flags, is_abrupt: Flags) -> Flags:
+    """For each item, whether a step to either side fails most of the tests that it passes, or iterates much longer.
+
+    After an abrupt end, any further iteration may do as much as those before it.
+    """
     passes, iterations = around.base.counts[:, :-1] * is_tolerance, around.base.counts[:, -1]
-    found = passes.any(axis=1)
+    found, most = passes.any(axis=1), iterations * np.where((passes * is_abrupt).any(axis=1), 1, 1.5)
     for sign in (1, -1):
         if found.any():
             counts = around.census(sign * _STEPS[0] * around.own_units * around.generic).counts
-            found &= (counts[:, 0] < 0) | (2 * counts[:, :-1] < passes).any(axis=1) | (counts[:, -1] > 1.5 * iterations)
+            found &= (counts[:, 0] < 0) | (2 * counts[:, :-1] < passes).any(axis=1) | (counts[:, -1] > most)
     return found
 
 

@@ -31,7 +31,7 @@ class Resolver:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.probes = problem, Probes(problem)
         self.doubts = np.array([doubt for doubt, _ in problem.watchpoints])
-        self.is_exact = ~np.isin(self.doubts, [Doubt.ROUNDING, Doubt.REMEMBERED, *OUTCOMES])  # type: ignore[arg-type]
+        self.is_exact = ~np.isin(self.doubts, [Doubt.ROUNDING, Doubt.REMEMBERED, Doubt.ABRUPT, *OUTCOMES])  # type: ignore[arg-type]
 
     def resolve(self, backend: str, hits: Any, values: Sequence[Any], operands: Sequence[Any]) -> Sequence[Any]:
         """The status and the derivatives, for the inputs of a `Limit`."""
@@ -60,8 +60,9 @@ class Resolver:
         self, around: Neighbourhood, fast: Sequence[Table], is_nested: bool
     ) -> Iterator[tuple[Flags, Table, _Settle]]:
         """The items that need each treatment, with a rank for each watchpoint as the cause."""
-        is_tolerance = self.doubts == Doubt.REMEMBERED
-        if (is_remembered := does_more_nearby(around, is_tolerance)).any():
+        is_abrupt = self.doubts == Doubt.ABRUPT
+        is_tolerance = is_abrupt | (self.doubts == Doubt.REMEMBERED)
+        if (is_remembered := does_more_nearby(around, is_tolerance, is_abrupt)).any():
             passed = around.base.counts[:, :-1] * is_tolerance
             yield is_remembered, passed, partial(self._from_outside, int(np.argmax(passed[is_remembered][0])))
         # An outer slow path measures the error that a cluster causes.

@@ -15,7 +15,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from plaingrad.ir import INDEX, Atom, Const, Location, Node, Region, is_inexact
+from plaingrad.ir import INDEX, Atom, Const, Location, Node, Region, Var, is_inexact
 from plaingrad.ir.location import is_installed
 from plaingrad.passes.copying import definition
 from plaingrad.passes.rewriting import number
@@ -49,6 +49,7 @@ class Doubt(enum.Enum):
     GUARD = "it is that of the formula which an equality has picked"
     ROUNDING = "it is right but for the rounding of a small gap"
     REMEMBERED = "it lacks the work that a tolerance has spared"
+    ABRUPT = "it lacks the iterations that an error of exactly zero has spared, as conjugate gradients may reach"
     SIDE = "none: this only tells the slow path how a comparison has come out"
     OUTSIDE = "none: this only tells the slow path that a weight has left its range"
     END = "it is exact unless a zero has met the infinite derivative, and then the derivative diverges nearby"
@@ -107,6 +108,7 @@ class Watchpoint:
     doubt: Doubt
     iterates: tuple[int, ...] = ()
     counts_iterations: bool = True  # Whether it has one too if it makes at most one iteration, or one call of itself.
+    error: Atom | None = None  # For a loop that may end abruptly, what it compares with its tolerance.
 
     @property
     def location(self) -> Location:
@@ -231,18 +233,24 @@ def _convergence_tests(analysis: Analysis, tests: Sequence[_Candidate], remember
             if node in from_outside:
                 same = Locus(Kind.EQUALITY, None, test=lambda order, x, y, _: x == y)
                 yield Watchpoint(node, same, Doubt.REMEMBERED)
-    nodes, tolerances = {one.node for one in tests}, {one.node for one in tests if one.magnitude is not None}
+    nodes, tolerances = (
+        {one.node for one in tests},
+        {one.node: one.magnitude for one in tests if one.magnitude is not None},
+    )
     outermost = set(_outside_loops(analysis.region))
     recursive = {node for f in analysis.region.functions for node in calls_of(f, f.body)}
     for node in analysis.open_nodes if tests else ():
         if isinstance(node.primitive, While) and node in analysis.needed:
             is_outer = node in outermost and not nodes.isdisjoint(node.regions[0].walk())
-            is_solver = bool(tolerances) and not tolerances.isdisjoint(exits_of_iteration(node, analysis.activity))
-            if is_outer or is_solver:
-                unknowns = tuple(iterates(node, analysis.activity)) if is_solver else ()
-                yield Watchpoint(node, None, Doubt.REMEMBERED, unknowns, is_outer)
+            exits = exits_of_iteration(node, analysis.activity) if tolerances else ()
+            errors = [error for test, error in tolerances.items() if test in exits]
+            unknowns = tuple(iterates(node, analysis.activity)) if errors else ()
+            if is_outer or errors:
+                yield Watchpoint(node, None, Doubt.REMEMBERED, unknowns, is_outer or len(unknowns) > 1)
+            in_sight = [x for x in errors if isinstance(x, Var) and x.node in node.regions[0].nodes and unknowns[1:]]
+            yield from (Watchpoint(node, None, Doubt.ABRUPT, error=error) for error in in_sight[-1:])
         elif (callee := node.primitive.callee) and node not in recursive and node in analysis.needed:
-            if calls_of(callee, callee.body) and not tolerances.isdisjoint(callee.body.walk()):
+            if calls_of(callee, callee.body) and not tolerances.keys().isdisjoint(callee.body.walk()):
                 yield Watchpoint(node, None, Doubt.REMEMBERED)
 
 

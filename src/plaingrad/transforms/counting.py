@@ -10,10 +10,12 @@ from collections.abc import Callable, Container, Sequence
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Const, Function, Node, Region
 from plaingrad.primitives.cloning import Cloner
-from plaingrad.primitives.control import COUNTER, Call, CustomRule, If, Loop, Map, While
+from plaingrad.primitives.control import Call, CustomRule, If, Loop, Map, While
 from plaingrad.primitives.elementwise import add
 from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms.rules import zeros_like
+
+_Update = Callable[..., Sequence[Staged]]
 
 
 class Counting(Cloner):
@@ -64,13 +66,13 @@ class Counting(Cloner):
         self.increase(wrap(total))
         return self.restate(node, results)
 
-    def with_iterations(self, loop: Node) -> tuple[Sequence[Atom], Atom]:
-        """Emit a loop, and return its results and its number of iterations."""
-        inputs, body = self.inputs(loop), self._body(loop, counts_iterations=True)
-        inputs += [zeros_like(self.type), Const(0, INDEX)]
-        *results, total, iterations = loop.primitive.emit(*inputs, regions=(body,))
-        self.increase(wrap(total))
-        return self.restate(loop, results), iterations
+    def with_state(self, loop: Node, initial: Sequence[Atom], update: _Update) -> tuple[Sequence[Atom], list[Staged]]:
+        """Emit a loop that carries more values, to `update` as each iteration ends. Return its results and those."""
+        inputs, body = self.inputs(loop), self._body(loop, initial, update)
+        results = loop.primitive.emit(*inputs, zeros_like(self.type), *initial, regions=(body,))
+        total, *state = map(wrap, results[len(loop.results) :])
+        self.increase(total)
+        return self.restate(loop, results[: len(loop.results)]), state
 
     def _holds_counted(self, node: Node) -> bool:
         return any(inner in self.counted for body in node.bodies for inner in body.all_nodes())
@@ -88,14 +90,14 @@ class Counting(Cloner):
         regions = tuple(self.extended(region, Builder.nested()) for region in node.regions)
         return tuple(primitive.emit(*inputs, regions=regions))
 
-    def _body(self, loop: Node, *, counts_iterations: bool = False) -> Region:
+    def _body(self, loop: Node, initial: Sequence[Atom] = (), update: _Update = lambda: ()) -> Region:
         builder = Builder.nested()
 
         def finish(results: list[Atom]) -> list[Atom]:
             results[-1] = self.accumulated(builder.param(self.type), results[-1])
             if isinstance(loop.primitive, While):
                 results[0] = self.go_on(results[0], results[-1])
-            return [*results, *(add.emit(builder.param(COUNTER), Const(1, INDEX)) if counts_iterations else ())]
+            return [*results, *map(atom_of, update(*(wrap(builder.param(x.type)) for x in initial)))]
 
         return self.extended(loop.regions[0], builder, finish)
 
