@@ -219,7 +219,7 @@ def _zero_unless_kinked(system: _Collocation, given: Parameters, seeds: Tangents
                 state = y[:, i] + s * (y[:, i + 1] - y[:, i]) + nudge * rise
                 changes = [new - old if new is not old else None for new, old in zip(moved(inputs, 1.0), inputs)]
                 rates = lambda state, p, *rest: system.rates((mesh, *rest), x, state[:, None], p)  # noqa: E731
-                return jvp(rates, [state, *moved(inputs, nudge)], [rise, *changes])[1]
+                return lift(jvp(rates, [state, *moved(inputs, nudge)], [rise, *changes])[1])
 
             return [found | has_moving_jump(slope, slope, system.n, 0.0)]
 
@@ -286,7 +286,7 @@ def solve_bvp(
     system = _Collocation(rates.callback, conditions.callback, n, k, p is not None, S is not None)
     given = (fine, *([] if S is None else [start(S)]), *rates.parameters, *conditions.parameters)
     z = np.concatenate([values.T.ravel(), *([fields["p"]] if unknowns else [])])
-    values, found = system.split(given, _with_error_control(system, given, z, fields["success"], lift(tol)))
+    values, found = system.split(given, _with_error_control(system, given, lift(z), fields["success"], lift(tol)))
     slopes = Surrogate()(slopes, system.rates(given, fine, values, found))
 
     def spline(kind: type[PPoly], *samples: Staged, **more: Any) -> PPoly:

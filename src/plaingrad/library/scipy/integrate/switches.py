@@ -206,21 +206,18 @@ class Switches:
         def vector(x: Staged, nudge: Staged | None = None) -> Staged:
             given = (nudged(p, n, nudge) if moving[n] and nudge is not None else p for n, p in enumerate(parameters))
             values = map(np.ravel, self.integrand(tuple(given), x))
-            return np.concatenate(
-                [part for y in values for part in ((y.real, y.imag) if y.dtype.kind == "c" else (y,))]
-            )
+            parts = (part for y in values for part in ((y.real, y.imag) if y.dtype.kind == "c" else (y,)))
+            return lift(np.concatenate(list(parts)))
+
+        def inset(x: Staged, width: Staged) -> Staged:
+            """As a fraction of the interval. The search goes just past an ordinary cut, where a jump may lie."""
+            gap = 8 * margin(x, abs(b - a))
+            is_end = np.isinf(x) | np.any(abs(ends - x) <= gap)
+            return where(is_end, 2.0**-7, -gap / (2 * where(np.isinf(width), 1.0, width)))
 
         def scan(left: Staged, _: Staged) -> list[Input]:
             right = next_cut(cuts, left, end)
-            gaps = (8 * margin(x, abs(b - a)) for x in (left, right))
-            first, last = (
-                where(
-                    np.isinf(x) | np.any(abs(ends - x) <= gap),
-                    2.0**-7,
-                    -gap / (2 * np.nan_to_num(right - left, posinf=1.0)),
-                )
-                for x, gap in zip((left, right), gaps)
-            )
+            first, last = inset(left, right - left), inset(right, right - left)
 
             def along(s: Staged, nudge: Staged | None = None) -> Staged:
                 return vector(_between(left, right, first + s * (1 - first - last)), nudge)

@@ -146,7 +146,7 @@ def solve_by_levinson(a: Staged, b: Staged) -> tuple[Staged, Staged]:
     return modelled(x, solve(square(whole), b[:, None])[:, 0]), without_derivative(reflections, a, b)
 
 
-def _matrix(a: ArrayLike) -> Staged:
+def _one_matrix(a: ArrayLike) -> Staged:
     if (a := strong(a)).ndim != 2:
         raise Unsupported("the structure of a matrix is compiled for one matrix")
     return a
@@ -154,13 +154,13 @@ def _matrix(a: ArrayLike) -> Staged:
 
 @implements(scipy.linalg.bandwidth)
 def bandwidth(a: ArrayLike) -> tuple[Staged, ...]:
-    a = _matrix(a)
+    a = _one_matrix(a)
     widths = zip(pure_call(scipy.linalg.bandwidth, [INT, INT], a), (np.maximum(n - 1, 0) for n in a.shape))
     return tuple(weak(where(special_case(width < most, np.sum(a)), width, most)) for width, most in widths)
 
 
 def _symmetry(test: Callable[..., Any], a: ArrayLike, atol: Any = None, rtol: Any = None) -> Staged:
-    a = _matrix(a)
+    a = _one_matrix(a)
     return weak(special_case(pure_call(test, [ArrayType((), BOOL)], a, atol, rtol)[0], np.sum(a)))
 
 
