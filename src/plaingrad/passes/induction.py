@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from plaingrad.ir import INDEX, ArrayType, Atom, Const, Region, Var
+from plaingrad.ir import INDEX, ArrayType, Atom, Const, Node, Region, Var
 from plaingrad.passes.affine import Affine
 from plaingrad.passes.copying import definition
 from plaingrad.passes.intervals import MOST_STEPS, Interval, origins
 from plaingrad.passes.range_analysis import ORDERS, Facts, margin
+from plaingrad.passes.rewriting import number
 from plaingrad.primitives import elementwise
 from plaingrad.primitives.checks import ExactAdd, ExactSubtract
-from plaingrad.primitives.control import If, Loop, carried
+from plaingrad.primitives.control import For, If, Loop, carried
 from plaingrad.primitives.elementwise import Where
 
 _INTEGER = ArrayType((), INDEX)
@@ -60,6 +61,56 @@ def steps_between(param: Var, following: Atom) -> Interval | None:
             case _:
                 return None
     return Interval(min(steps), max(steps)) if any(steps) else None
+
+
+def most_iterations(loop: Node) -> int | None:
+    """A constant bound: the count of a `for`, or that of a counter which a `while` tests before it goes on."""
+    if isinstance(loop.primitive, For):
+        return number(loop.inputs[0])  # type: ignore[no-any-return]
+    known = dict(_implied(loop.regions[0].results[0], True))
+    tests = [definition(test) for test, value in known.items() if value is True]
+    limits = {_chosen(x[1], known): number(x[2]) for x in tests if x[:1] == (elementwise.less,)}
+    for each in carried(loop):
+        start, limit = number(each.initial), limits.get(following := _chosen(each.following, known))
+        match definition(following):
+            case (elementwise.add | ExactAdd(), x, step) if (
+                x is each.param and x.type == _INTEGER and number(step) == 1
+            ):
+                if start is not None and limit is not None:
+                    return int(max(limit - start, 1))
+    return None
+
+
+def _choice(atom: Atom) -> Sequence[Atom]:
+    """The condition of a scalar `where` or `if`, and the atom's value if that is true and if it is false."""
+    match definition(atom):
+        case (Where(), *operands) if not atom.type.shape:
+            return operands
+        case (If(), condition) if isinstance(atom, Var):
+            return condition, *origins(atom)
+    return ()
+
+
+def _implied(atom: Atom, value: int) -> Iterator[tuple[Atom, int]]:
+    """The values that scalar bools and ints must have, for this one to have that value."""
+    yield atom, value
+    match definition(atom):
+        case (elementwise.bitwise_and, x, y) if value is True:
+            yield from (*_implied(x, True), *_implied(y, True))
+        case (elementwise.invert, x) if isinstance(value, bool):
+            yield from _implied(x, not value)
+        case (elementwise.equal, x, Const() as y) if value is True and x.type == _INTEGER:
+            yield from _implied(x, number(y))
+    if choice := _choice(atom):
+        sides = [(truth, x) for truth, x in zip((True, False), choice[1:]) if number(x) in (None, value)]
+        for truth, x in sides if len(sides) == 1 else ():
+            yield from (*_implied(choice[0], truth), *_implied(x, value))
+
+
+def _chosen(atom: Atom, known: Mapping[Atom, int]) -> Atom:
+    while (choice := _choice(atom)) and choice[0] in known:
+        atom = choice[1 if known[choice[0]] else 2]
+    return atom
 
 
 def _conjuncts(condition: Atom) -> Iterator[Atom]:

@@ -16,10 +16,11 @@ from itertools import product
 
 from plaingrad.ir import BOOL, Atom, Const, Node, Region, Var, is_inexact
 from plaingrad.passes.copying import definition
+from plaingrad.passes.induction import most_iterations
 from plaingrad.passes.rewriting import number
 from plaingrad.passes.signs import sign_of
 from plaingrad.primitives import elementwise, ufuncs
-from plaingrad.primitives.control import Control, CustomRule, For, If, Loop, carried, flows, steering_values
+from plaingrad.primitives.control import Control, CustomRule, If, Loop, carried, flows, steering_values
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import StopGradient
 from plaingrad.quick_dataclasses import dataclass
@@ -97,7 +98,7 @@ def find_search(
     loop: Node, varied: Container[Hashable], around: Region, choices: Container[Node] = ()
 ) -> Search | None:
     """`around` holds the loop and what uses its results. Tests among the `choices` may steer though they end it."""
-    count = number(loop.inputs[0]) if isinstance(loop.primitive, For) else None
+    count = most_iterations(loop)
     tests = [node for node in threaded_nodes(loop.regions[0]) if compared(node)]
     if not tests or (count is not None and count < FEWEST_GRIDS) or not any(x in varied for x in loop.reads()):
         return None
