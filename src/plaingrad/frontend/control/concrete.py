@@ -24,6 +24,7 @@ MOST_SECONDS = 0.25  # For one question.
 class Clues:
     conditions: dict[Builder, tuple[Atom, bool]] = field(default_factory=dict)  # The outcome that leads to each.
     arguments: dict[Var, Atom] = field(default_factory=dict)  # For a parameter of a derivative or a shared function.
+    outermost: dict[Var, Atom] = field(default_factory=dict)  # For one of a recursive function, in its first call.
 
 
 class Values(dict[Var, Any]):
@@ -34,17 +35,21 @@ class Values(dict[Var, Any]):
         self.update({size: None if value is None else np.int64(value.shape[axis]) for axis, size in var.bound_sizes})
 
 
-def value_of(atom: Atom) -> Any:
+class Guesses(Values):
+    """As if each recursive function were in its first call."""
+
+
+def value_of(atom: Atom, table: type[Values] = Values) -> Any:
     """A NumPy array or scalar, or None."""
     if isinstance(atom, Const):
         return atom.value[()]
-    known, nodes, pending = session().part(Values), set[Node](), [atom]
+    known, nodes, pending = session().part(table), set[Node](), [atom]
     while pending:
         if (var := pending.pop()) in known:
             continue
         whole = var.owner or var
         if whole.node is None:
-            known.bind(whole, _of_parameter(whole))
+            known.bind(whole, _of_parameter(whole, table))
         elif whole.node not in nodes:
             nodes.add(whole.node)
             pending += whole.node.reads()
@@ -52,9 +57,10 @@ def value_of(atom: Atom) -> Any:
     return known.get(atom)
 
 
-def _of_parameter(var: Var) -> Any:
-    if var in (arguments := session().part(Clues).arguments):
-        return value_of(arguments[var])
+def _of_parameter(var: Var, table: type[Values]) -> Any:
+    clues = session().part(Clues)
+    if argument := clues.arguments.get(var) or (table is Guesses and clues.outermost.get(var)):
+        return value_of(argument, table)
     taken = next((taken for taken in captured().inputs if taken.var is var), None)
     given = None if taken is None else taken.number if taken.array is None else taken.array
     return None if given is None or var.type.dtype == OBJECT else np.asarray(given, var.type.dtype)[()]
@@ -62,18 +68,18 @@ def _of_parameter(var: Var) -> Any:
 
 def is_taken(builder: Builder | None) -> bool:
     """Whether this call is known to take all the branches that lead here."""
-    return all(_agreements(builder))
+    return all(_agreements(builder, Values))
 
 
 def is_avoided(builder: Builder | None) -> bool:
-    """Whether this call is known to take the other side of one of them."""
-    return False in _agreements(builder)
+    """Whether this call is likely to take the other side of one of them."""
+    return False in _agreements(builder, Guesses if session().part(Clues).outermost else Values)
 
 
-def _agreements(builder: Builder | None) -> Iterator[bool | None]:
+def _agreements(builder: Builder | None, table: type[Values]) -> Iterator[bool | None]:
     conditions = session().part(Clues).conditions
     while builder is not None:
         if builder in conditions:
-            found = value_of(conditions[builder][0])
+            found = value_of(conditions[builder][0], table)
             yield None if found is None else bool(found) == conditions[builder][1]
         builder = builder.parent

@@ -16,7 +16,7 @@ from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.control.phi_layout import TableTemplate
 from plaingrad.frontend.control.tags import BACK, ENTRY
 from plaingrad.frontend.runtime.sites import Site
-from plaingrad.frontend.state.hints import Decision, Hint
+from plaingrad.frontend.state.hints import Decision, Hint, Position
 from plaingrad.frontend.state.owners import FINISHED, RUNNING
 from plaingrad.frontend.state.session import (
     NeedsPython,
@@ -42,12 +42,13 @@ from plaingrad.staging.staged import Int, Scalar, Staged, atom_of
 MOST_UNROLLED = 256  # Iterations of one loop.
 MOST_UNROLLED_STEPS = 30_000  # Operations and statements in all those iterations.
 FEW = 4  # A loop of so few iterations is unrolled if that keeps the length of a list static.
+SHORT = 16  # A comprehension or a builtin over at most this many items is unrolled.
 MOST_PASSES = 24
 
 
 def counted(count: Int | None, body: Callable[[Int], object], unroll_up_to: int = 1) -> None:
     """Stage `body(i)` for each i below `count`, which is not negative, or for ever if it is None."""
-    state, hint = session(), hint_here(Decision.UNROLL)
+    state, hint = session(), _unrolling(session().stack.position, count)
     unrolled = _is_unrolled(hint)
     if isinstance(count, int) and count <= max(_most_unrolled() * unrolled, unroll_up_to):
         node, before = state.stack.node, state.work.steps
@@ -63,6 +64,11 @@ def counted(count: Int | None, body: Callable[[Int], object], unroll_up_to: int 
     else:
         _Loop(count, body, unrolled).stage()
         branches.resume()
+
+
+def _unrolling(position: Position, count: Int | None) -> Hint:
+    """A long loop asks for itself: a short table is indexed by constants, where the next one may be held as rows."""
+    return Hint(Decision.UNROLL, (position, SHORT) if isinstance(count, int) and count > SHORT else position)
 
 
 def _is_unrolled(hint: Hint) -> bool:
@@ -136,7 +142,7 @@ class _Loop:
             session().work.users_loops.add(self.location)
 
     def _hints_to_unroll(self) -> list[Hint]:
-        unroll = Hint(Decision.UNROLL, self.position)
+        unroll = _unrolling(self.position, self.count)
         if isinstance(self.count, Staged):
             hints = session().hints.to_know(self.count.atom)
             return [*hints, unroll] if hints else []

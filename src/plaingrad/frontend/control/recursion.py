@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from plaingrad.frontend.codegen import write_back
 from plaingrad.frontend.control import branches, exceptions, shared_calls
+from plaingrad.frontend.control.concrete import Clues
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.control.shared_calls import Run
@@ -169,7 +170,10 @@ class _Recursion:
         cursor.builder = builder = self.parent.continuation() if changes else Builder(self.parent)
         if not changes:
             write_back.describe_once_changed(builder)
-        made = self.head.enter([builder.param(type) for type in self.head.types]).made
+        params = [builder.param(type) for type in self.head.types]
+        if session().stack.foreign_call is not None and not any(param.type.shape for param in params):
+            session().part(Clues).outermost.update(zip(params, self.head.atoms(0)))
+        made = self.head.enter(params).made
         self.at_head = written_since(self.attempt.writes)
         self.made = made
         initial = {number: place.value for number, place in made.items()}

@@ -44,7 +44,7 @@ from plaingrad.staging.staged import Array, Int, Scalar, Staged, wrap_array
 
 Body = Callable[[Value], object]
 
-SHORT = 16  # A comprehension or a builtin over at most this many items is unrolled.
+SHORT = loops.SHORT
 _OPAQUE = (PyObject, Deferred, MutableObject)
 _BUSY = Poison("an iterator is used again after a loop has left it early", frozenset())
 
