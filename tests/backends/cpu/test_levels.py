@@ -30,7 +30,7 @@ def compiled(monkeypatch):
     found, compile_object = [], linker.compile_object
 
     def record(text, options):
-        found.extend([(text, options.has_quick_codegen)] if "@plaingrad_body(" in text else [])
+        found.extend([(text, options.level == 0)] if "@plaingrad_body(" in text else [])
         return compile_object(text, options)
 
     monkeypatch.setenv("PLAINGRAD_CACHE_MB", "0")

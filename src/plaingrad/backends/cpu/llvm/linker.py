@@ -37,12 +37,7 @@ class LinkOptions:
 
     level: int = 2
     vectorise_loops: bool = False
-    has_quick_codegen: bool = False  # Whether machine code is made as at level 0, whatever passes have run.
-    most_optimised: int | None = None  # Lines. In a longer module, the longest functions are compiled as `QUICK`.
-
-
-# On a long function, nearly all of LLVM's time goes to its passes, to selecting instructions and to finding registers.
-QUICK = LinkOptions(level=1, has_quick_codegen=True)
+    most_optimised: int | None = None  # Lines. In a longer module, the longest functions are compiled at level 0.
 
 
 class Library:
@@ -96,7 +91,7 @@ def _unload(symbols: Any, jit: Any) -> None:
 
 def link(module: Module, options: LinkOptions) -> Library:
     texts = partitioning.split(str(module), options.most_optimised)
-    return Library(list(map(compile_object, texts, (options, QUICK))), module.exports, module.imports)
+    return Library(list(map(compile_object, texts, (options, LinkOptions(level=0)))), module.exports, module.imports)
 
 
 def compile_object(text: str, options: LinkOptions) -> bytes:
@@ -129,7 +124,7 @@ def _optimised(text: str, options: LinkOptions) -> Iterator[tuple[Any, Any]]:
         with (
             llvm.create_context() as context,  # the global context never frees a constant or a type
             llvm.parse_assembly(text, context) as module,
-            host.target_machine(cpu.name, cpu.features, 0 if options.has_quick_codegen else options.level) as machine,
+            host.target_machine(cpu.name, cpu.features, options.level) as machine,
         ):
             module.triple = machine.triple
             module.data_layout = str(machine.target_data)
