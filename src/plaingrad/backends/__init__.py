@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import importlib
 import os
@@ -10,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import CellType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from plaingrad.backends.guard_program import Entry, GuardProgram
 from plaingrad.backends.signature import Executable, Signature
@@ -21,6 +22,7 @@ from plaingrad.staging import patches
 if TYPE_CHECKING:
     from plaingrad.ir import Region
 
+F = TypeVar("F", bound=Callable[..., Any])
 BACKENDS = ("cpu", "vm")
 _YOUNG_OBJECTS = 200_000
 LOADED_AT = time.time()  # No source file that is newer can be trusted to show the compiler that is running.
@@ -42,6 +44,21 @@ def rare_collections() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
+def in_one_chunk(function: F) -> F:
+    """Run a deep recursion without the hot split of a segmented stack.
+
+    CPython keeps frames in chunks of 16 kB, and maps and unmaps one each time that a call crosses an edge. A frame of
+    just over a power of two gets a chunk of twice that, whose other half is left for those above it.
+    """
+
+    def roomy(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    roomy.__code__ = roomy.__code__.replace(co_stacksize=1 << 16)
+    return cast(F, functools.wraps(function)(roomy))
+
+
+@in_one_chunk
 def compile_graph(backend: str, graph: Region, signature: Signature, *, speculates: bool = True) -> Executable:
     with lock, patches.lifted(), limiting_tapes(None):
         make: Callable[[Region, Signature], Executable] = _load(backend).compile_graph

@@ -29,6 +29,7 @@ class LazyExecutable:
                 self._compiled[backend] = self._compile(backend)
         return self._compiled[backend]
 
+    @backends.in_one_chunk
     def _compile(self, backend: str) -> Callable[..., tuple[Any, ...]]:
         graph = self._build()
         signature = Signature(

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from plaingrad.backends import fenv, lock, rare_collections
+from plaingrad.backends import fenv, in_one_chunk, lock, rare_collections
 from plaingrad.backends.guard_program import Op
 from plaingrad.frontend.capture import alias_guards, overlaps, shape_guards
 from plaingrad.frontend.capture.captures import Captures, adopt
@@ -153,6 +153,7 @@ def _stage_as_a_first_call(request: Request, profile: Profile, hints: set[Hint],
             site.outcomes = known
 
 
+@in_one_chunk
 def _stage_with_hints(request: Request, profile: Profile) -> StagedProgram:
     overlapping: dict[str, Any] = {}
     began, caller = time.thread_time(), contextvars.copy_context()

@@ -13,8 +13,10 @@ from plaingrad.passes.liveness import without_dead_code
 from plaingrad.passes.outer_products import StripProducts, outer_sums
 from plaingrad.passes.partial_inlining import PartialInliner, base_case
 from plaingrad.passes.simplifier import Simplifier
-from plaingrad.passes.versioning import Versioner
+from plaingrad.passes.versioning import Versioner, may_gain
 from plaingrad.staging.primitive import Primitive
+
+LONG = 3000  # Nodes. A longer graph gets a second round only if there is a sign that it will gain.
 
 
 def prune(region: Region) -> Region:
@@ -24,12 +26,16 @@ def prune(region: Region) -> Region:
 
 def simplify(region: Region, *, is_lowered: bool = False) -> Region:
     """Simplified in ways that no transform can tell. The second round sees loops that the first has cleaned up."""
-    return _run(region, [Simplifier(is_lowered=is_lowered), Simplifier(is_lowered=is_lowered)])
+    before, region = _length(region), _run(region, [Simplifier(is_lowered=is_lowered)])
+    is_settled = _length(region) > max(LONG, 0.9 * before)
+    return region if is_settled else _run(region, [Simplifier(is_lowered=is_lowered)])
 
 
 def lower(graph: Region, runs: Callable[[Primitive], bool]) -> Region:
     """Simplified for a backend. Whatever it has no code for, as `runs` tells, is expanded if it can be."""
-    return _run(graph, [Expander(runs), Versioner(is_lowered=True)])
+    graph = _run(graph, [Expander(runs)])
+    is_settled = _length(graph) > LONG and not any(map(may_gain, graph.all_nodes()))
+    return graph if is_settled else _run(graph, [Versioner(is_lowered=True)])
 
 
 def form_matrix_products(graph: Region) -> Region:
@@ -54,6 +60,10 @@ def _run(region: Region, passes: Sequence[Copy]) -> Region:
         region = without_dead_code(each.apart(region))
     _verify_on_request(region)
     return region
+
+
+def _length(region: Region) -> int:
+    return sum(1 for _ in region.all_nodes())
 
 
 def _verify_on_request(region: Region) -> None:

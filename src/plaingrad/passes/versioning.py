@@ -62,6 +62,11 @@ class Versioner(Simplifier):
         return values
 
 
+def may_gain(node: Node) -> bool:
+    """Whether it is a loop that may get an unchecked copy."""
+    return isinstance(node.primitive, For) and node.effect is Effect.CHECK and _is_tight(node.regions[0])
+
+
 def _is_tight(body: Region) -> bool:
     """Whether a check is a real share of the work of an iteration."""
     nodes = list(body.walk())

@@ -104,9 +104,9 @@ def inline(region: Region, arguments: Sequence[Atom] = ()) -> list[Atom]:
     return Cloner().inline(region, arguments)
 
 
-def closed(region: Region, free: Sequence[Var]) -> Region:
+def closed(region: Region, free: Sequence[Var], replay: Cloner | None = None) -> Region:
     """A copy whose first parameters stand for `free`, in which each variable comes after the sizes in its type."""
-    replay = Cloner()
+    replay = replay or Cloner()
     with Builder() as builder:
         for var in free:
             shape = [size if isinstance(size, int) else atom_size(replay[size]) for size in var.type.shape]

@@ -71,8 +71,9 @@ class Probes:
 
     def _graph(self, *, derives: bool, takes_all_limits: bool = False) -> Region:
         problem, region = self.problem, self.problem.region
-        varied = [region.params[n] for n in problem.moved]
-        results = region.results[0 if derives else problem.count : -1]
+        if not derives:
+            region = prune(Region(region.params, region.nodes, region.results[problem.count :]))
+        varied, results = [region.params[n] for n in problem.moved], region.results[:-1]
         probe = _Probe(len(problem.watchpoints), widens=derives, biased=_to_bias(region, varied) if derives else set())
 
         probe.takes_all_limits = takes_all_limits

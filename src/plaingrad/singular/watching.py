@@ -10,7 +10,7 @@ from plaingrad.ir import ArrayType, Atom, Builder, Const, Node, Region, Var, is_
 from plaingrad.passes import simplify
 from plaingrad.passes.copying import Copy
 from plaingrad.primitives.checks import Check
-from plaingrad.primitives.cloning import closed, inline
+from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.control import Control, Map, conform
 from plaingrad.primitives.elementwise import Surrogate
 from plaingrad.singular.decisions import flat_decisions
@@ -102,11 +102,10 @@ class Watched:
         if not (present := list(filter(None, derivatives))):
             return list(derivatives)
         values, hits = [atom for atom in results[: self.count] if is_inexact(atom.type.dtype)], results[-1]
-        pure = log.replayed(Region(whole.params, whole.nodes, (*present, *values, hits)))
-        free = pure.free
+        build, free = log.replayed_later(Region(whole.params, whole.nodes, (*present, *values, hits)))
         problem = Problem(
-            build=lambda: closed(pure, free),
-            types=tuple(var.type for var in (*free, *pure.params)),
+            build=build,
+            types=tuple(var.type for var in (*free, *whole.params)),
             moved=tuple(range(len(free), len(free) + len(self.region.params))),
             count=len(present),
             watchpoints=tuple((point.doubt, point.location) for point in self.watchpoints),

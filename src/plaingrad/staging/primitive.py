@@ -182,6 +182,8 @@ class Primitive(_Attributes, Traits):
     def check_results(self, returned: Any, types: tuple[ArrayType, ...]) -> tuple[Any, ...]:
         """The arrays that `compute` returned, refused unless they have the inferred types."""
         results = tuple(map(np.asarray, self.as_tuple(returned)))
+        if len(results) == len(types) == 1 and (results[0].shape, results[0].dtype) == (types[0].shape, types[0].dtype):
+            return results
         found = tuple(ArrayType(result.shape, result.dtype) for result in results)
         if len(found) != len(types) or not all(map(may_match, found, types)):
             raise TypeError(

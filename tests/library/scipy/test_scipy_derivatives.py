@@ -33,7 +33,8 @@ def fifty_digits():
 def test_two_derivatives_in_every_mode_are_those_of_mpmath(name, monkeypatch):
     monkeypatch.delenv("PLAINGRAD_VERIFY")
     points = checks.sample(CASES[name], np.float64, 4, seed=0)
-    assert list(checks.faults(name, CASES[name], points, np.float64, "vm")) == []
+    backend = "vm" if name in SAMPLED else "cpu"  # The others sum long series at each point near an end.
+    assert list(checks.faults(name, CASES[name], points, np.float64, backend)) == []
 
 
 def test_incomplete_gamma_derivative_in_shape():

@@ -21,7 +21,7 @@ def inline_short_calls(graph: Region) -> Region:
 
 def _is_short(function: Function) -> bool:
     callees = [node.primitive.callee for node in function.body.walk() if node.primitive.callee]
-    return sum(1 for callee in callees for _ in callee.body.walk()) <= _MOST_NODES
+    return 0 < sum(1 for callee in callees for _ in callee.body.walk()) <= _MOST_NODES
 
 
 class _Inliner(Copy):

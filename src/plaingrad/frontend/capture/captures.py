@@ -95,6 +95,7 @@ class Captures(Objects, DynamicallyScoped):
         self.is_part = False  # Whether Python goes on with the function, and so can tell all that is shared.
         self.variables: dict[Hashable, CapturedVariable] = {}
         self.class_attributes: set[tuple[type, str]] = set()
+        self.guarded_classes: set[type] = set()
         self.held_cells: dict[Place, Source] = {}  # The closure variables that have escaped to Python.
         self._cells: dict[int, Source] = {}  # By the id of the cell.
         self.keys: set[MutableObject | Closure] = set()  # Those that have been hashed by identity.

@@ -47,7 +47,10 @@ def class_has(cls: type, name: str) -> bool:
 
 def require_layout(cls: type) -> None:
     """Guard against new bases, and against a new member, which may be a property or a `__getattribute__`."""
-    guards = captured().guards
+    guards, known = captured().guards, captured().guarded_classes
+    if cls in known:
+        return
+    known.add(cls)
     for base in filter(is_users, cls.__mro__):
         where = guards.constant(base, base.__name__)
         members = guards.constant(vars(base), path=f"vars({where.path})")

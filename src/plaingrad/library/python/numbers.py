@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from plaingrad.ir import BOOL, FLOAT, INDEX, Const
-from plaingrad.library.numpy.core.ufunc_formulas import LARGEST_UNROLLED_POWER, whole_power
+from plaingrad.library.numpy.core.ufunc_formulas import LARGEST_UNROLLED_POWER, isfinite, isinf, power, whole_power
 from plaingrad.library.support.results import TOO_LARGE, weak
 from plaingrad.primitives.checks import ExactAdd, ExactMultiply, ExactSubtract, require
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.control import cond
-from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.elementwise import invert, where
 from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.staging.errors import ComplexPower, IntOverflow, NegativeExponent
-from plaingrad.staging.staged import PYTHON_DTYPES, Int, Numeric, Real, Staged, lift
+from plaingrad.staging.staged import PYTHON_DTYPES, Int, Numeric, Real, Staged, atom_of, lift
 
 SMALLEST_INT = -(2**63)
 
@@ -174,10 +174,13 @@ def _float_power(x: Staged, y: Staged) -> Staged:
         require((x != 0) | ((y.real >= 0) & (y.imag == 0)), ZeroDivisionError, "0.0 to a negative or complex power")
         refuse(overflowed(result := x**y, x, y), OverflowError, "complex exponentiation")
         return result
-    refuse(both(x == 0, (y < 0) & (y > -np.inf)), ZeroDivisionError, "0.0 cannot be raised to a negative power")
-    refuse(is_complex_power(x, y), ComplexPower, "a negative number to a fractional power is complex in Python")
-    result = x**y
-    if not (isinstance(y.atom, Const) and 0 <= y.static() <= 1):
+    known = float(y) if isinstance(y.atom, Const) else np.nan
+    if not known >= 0:
+        refuse(both(x == 0, (y < 0) & (y > -np.inf)), ZeroDivisionError, "0.0 cannot be raised to a negative power")
+    if not known.is_integer():
+        refuse(is_complex_power(x, y), ComplexPower, "a negative number to a fractional power is complex in Python")
+    result = power(x, y)
+    if not 0 <= known <= 1:
         refuse(overflowed(result, x, y), OverflowError, "(34, 'Numerical result out of range')")
     return result
 
@@ -191,7 +194,7 @@ def both(a: Staged, b: Staged) -> Staged:
 
 
 def refuse(bad: Staged, error: type[Exception], message: str) -> None:
-    require(~bad, error, message)
+    require(invert.emit(atom_of(bad))[0], error, message)
 
 
 def is_complex_power(x: Staged, y: Staged) -> Staged:
@@ -200,9 +203,9 @@ def is_complex_power(x: Staged, y: Staged) -> Staged:
 
 def overflowed(result: Staged, *operands: Staged) -> Staged:
     """Whether finite operands gave an infinite result."""
-    bad = np.isinf(result)
+    bad = isinf(result)
     for x in operands:
-        bad = both(bad, np.isfinite(x))
+        bad = both(bad, isfinite(x))
     return bad
 
 

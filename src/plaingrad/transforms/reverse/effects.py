@@ -6,7 +6,7 @@ after:   y = py_execute(x);  log = push(log, y)    and, when it runs again:  y =
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from plaingrad.ir import INDEX, OBJECT, ArrayType, Atom, Builder, Const, Effect, Node, Region, Var
 from plaingrad.passes import prune
 from plaingrad.primitives.checks import check, require
+from plaingrad.primitives.cloning import closed
 from plaingrad.primitives.control import COUNTER, Call, CheckpointCall, If, Loop, trace
 from plaingrad.primitives.elementwise import add, equal
 from plaingrad.primitives.indexing import Read
@@ -82,6 +83,13 @@ class Logging(Carrying):
             for dtype, log in self.logs.items():
                 require(equal(wrap(reading.state[dtype]), wrap(log).shape[0]), EOFError, _OTHER_EFFECTS)
             return prune(builder.finish(results))
+
+    def replayed_later(self, body: Region) -> tuple[Callable[[], Region], tuple[Var, ...]]:
+        """What gives `replayed(body)` as a closed region, which is seldom needed, and the variables that it takes."""
+        if any(_is_effect(node) and not isinstance(node.primitive, Raise) for node in body.all_nodes()):
+            pure = self.replayed(body)
+            return lambda: closed(pure, pure.free), pure.free
+        return lambda: closed(body, body.read, _Reading({}, is_faithful=False)), body.read
 
     def node(self, node: Node) -> Sequence[Atom]:
         if not _is_effect(node):
