@@ -1,12 +1,11 @@
-"""Time all that is not the compiled code itself: a warm call, the import, a first call, and compiling a long function.
+"""Time all that is not the compiled code itself: a warm call, the import, and a first call.
 
-    python overheads.py [calls | import | first | cache | length | interrupt ...]
+    python overheads.py [calls | import | first | cache | interrupt ...]
 
 Each figure is the best of several runs, in CPU time but for the interrupt. Numba is needed only for `calls`.
 """
 
 import argparse
-import importlib.util
 import os
 import signal
 import statistics
@@ -137,42 +136,6 @@ def cache():
     print(f"{'geometric mean':16}" + "".join(f"{statistics.geometric_mean(r):23.2f}x" for r in zip(*ratios)))
 
 
-# Each is repeated with other constants to make a long function of the array x and the number s.
-PASSAGES = {
-    "scalars": ["s = s * {c} + np.sin(s) * x[{i}]"],
-    "arrays": ["x = x * {c} + np.tanh(x) * s", "s = s + np.sum(x * x)"],
-    "branches": ["if s > {c}:", "    s = s * x[{i}]", "else:", "    s = s + {c}"],
-    "loops": ["for i in range(1, len(x)):", "    x[i] += {c} * x[i - 1] * s", "s = s + x[{i}]"],
-}
-
-
-def long_function(passage, lines, folder):
-    copies = range(lines // len(passage))
-    body = [line.format(c=0.5 + n / 1000, i=n % 7) for n in copies for line in passage]
-    path = Path(folder, f"lines_{lines}.py")
-    path.write_text("\n    ".join(["import numpy as np\ndef f(x, s):", "x = x.copy()", *body, "return s + x[0]"]))
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    return module.f
-
-
-def length():
-    """The first call of a function of 24 lines, and of one of 240."""
-    os.environ["PLAINGRAD_CACHE_MB"] = "0"
-
-    def seconds(transform, passage, lines):
-        with tempfile.TemporaryDirectory() as folder:
-            function = pg.jit(transform(long_function(passage, lines, folder)), fallback="error")
-            return timeit.timeit(lambda: function(np.ones(100), 0.5), "import gc; gc.enable()", time.process_time, 1)
-
-    print(f"{'ms':16}{'24':>8}{'240':>8}")
-    for name, passage in PASSAGES.items():
-        for transform in (pg.jit, pg.grad):
-            short, long = min(seconds(transform, passage, 24) for _ in range(3)), seconds(transform, passage, 240)
-            print(f"{name + ', ' + transform.__name__:16}{1e3 * short:8.0f}{1e3 * long:8.0f}{long / short:7.1f}x")
-    del os.environ["PLAINGRAD_CACHE_MB"]
-
-
 def interrupt():
     """From Ctrl-C in an endless loop to its `KeyboardInterrupt`."""
 
@@ -198,7 +161,7 @@ def interrupt():
     print(f"at most {1e3 * max(delays):.0f} ms")
 
 
-PARTS = {"calls": calls, "import": imports, "first": first, "cache": cache, "length": length, "interrupt": interrupt}
+PARTS = {"calls": calls, "import": imports, "first": first, "cache": cache, "interrupt": interrupt}
 
 
 def main():

@@ -4,7 +4,8 @@
     PYTHONPATH=benchmarks python -m packages pvlib scipy.rosen      # a package, and one case
     PYTHONPATH=benchmarks python -m packages --batch all --time     # as `make corpus`
 
-Times are CPU times. The exit status is 1 if a case is wrong, crashed or invalid.
+The batch `slow` is a list of regressions, and no part of `all`. Times are CPU times.
+The exit status is 1 if a case is wrong, crashed or invalid.
 """
 
 import os
@@ -42,7 +43,7 @@ SLOW_FIRST_CALL = 10  # seconds
 def parse():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", help="packages, functions or package.function, with * as a wildcard")
-    parser.add_argument("--batch", action="append", choices=[*BATCHES, "all"], help="may be repeated; default: main")
+    parser.add_argument("--batch", action="append", choices=[*BATCHES, "all", "slow"], help="repeatable; default: main")
     parser.add_argument("--backend", choices=["cpu", "vm"], default="cpu")
     parser.add_argument("--plain", action="store_const", const=None, dest="backend", help="check plain Python only")
     parser.add_argument("--time", action="store_true", help="measure the speed-up of the warm value")
