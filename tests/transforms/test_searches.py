@@ -615,3 +615,19 @@ def potential(p, centre=0.5, size=1.0):
 def test_a_tree_code_that_calls_itself_in_a_loop_is_no_search():
     expected = (potential(0.3 + 1e-7) - potential(0.3 - 1e-7)) / 2e-7
     assert_allclose(pg.jit(pg.grad(potential), backend="vm")(0.3), expected, rtol=1e-6)
+
+
+SAMPLES = np.random.default_rng(0).normal(size=(100, 2))
+
+
+def population(p, choose):
+    centre, spread = np.zeros(2), 1.0
+    for _ in range(20):
+        x, y = (points := centre + spread * SAMPLES).T
+        centre, spread = choose(points, (x - p) ** 2 + (y - p * x) ** 2), spread / 2
+    return centre[1] + p
+
+
+@pytest.mark.parametrize("choose", [lambda x, v: x[np.argmin(v)], lambda x, v: x[np.argsort(v)[:5]].mean(0)])
+def test_nan_where_the_best_of_many_points_close_in_on_coupled_unknowns(choose):
+    assert np.isnan(pg.jit(pg.grad(population), backend="vm")(0.7, choose))

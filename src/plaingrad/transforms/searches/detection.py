@@ -14,7 +14,7 @@ from collections.abc import Container, Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import product
 
-from plaingrad.ir import BOOL, Atom, Const, Node, Region, Var, is_inexact
+from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Node, Region, Var, is_inexact
 from plaingrad.passes.copying import definition
 from plaingrad.passes.induction import most_iterations
 from plaingrad.passes.rewriting import number
@@ -63,15 +63,25 @@ class Search:
 
 
 def compared(node: Node) -> range:
-    """The positions of the inputs that a comparison or a sign decides on."""
+    """The positions of the inputs that a comparison, a sign or a sort decides on."""
     for locus in node.primitive.loci:
         if locus.kind in (Kind.INEQUALITY, Kind.EQUALITY, Kind.JUMP) and node.inputs[0].type.dtype.kind in "if":
             return range(locus.operand, locus.operand + 1 + (locus.level is None and locus.test is None))
-    return range(0)
+    return range(_is_a_sort(node))
+
+
+def _is_a_sort(node: Node) -> bool:
+    """Whether it gives a position for each float of an array, as `argsort` does."""
+    if node.bodies or isinstance(node.primitive, elementwise.Elementwise) or not node.inputs:
+        return False
+    like = node.inputs[0].type
+    return like.dtype.kind == "f" and like.ndim > 0 and [y.type for y in node.results] == [ArrayType(like.shape, INDEX)]
 
 
 def residuals(comparison: Node) -> list[Residual]:
     """The differences that are zero where its outcome changes, or where it finds an error of zero."""
+    if _is_a_sort(comparison):  # It has no one difference, and so leads to no root.
+        return [(comparison.inputs[0], comparison.inputs[0])]
     x, y = [*(comparison.inputs[n] for n in compared(comparison)), _ZERO][:2]
     if number(x) == 0 or number(y) == 0:
         return [(factor, _ZERO) for side in (x, y) for factor in _factors(side)]
@@ -178,7 +188,9 @@ class _Paths:
 
     def has_twin(self, test: Node) -> bool:
         """Whether an inequality decides on the same residual, as where `f < 0`, `f > 0` and a `break` share it."""
-        others = (t for t in self.tests if t is not test and t.primitive.loci[-1].kind is not Kind.EQUALITY)
+        others = (
+            t for t in self.tests if t is not test and not any(c.kind is Kind.EQUALITY for c in t.primitive.loci[-1:])
+        )
         return any(not set(residuals(test)).isdisjoint(residuals(other)) for other in others)
 
     def is_blind(self, test: Node) -> bool:
@@ -204,8 +216,9 @@ class _Paths:
 
     def refines_a_grid(self, test: Node) -> bool:
         """Whether it finds a position, as `argmin` and `searchsorted` do, from which the next candidates are made."""
-        found = (y for y in self.after(test.results, _Edge.LOGIC, repeats=False) if isinstance(y, Var) and y.node)
-        positions = [y for y in found if y.type.dtype.kind == "i" and isinstance(y.node.primitive, Reduction | Loop)]
+        chosen = self.after(test.results, _Edge.LOGIC, repeats=False)
+        found = (y for node in self.body.walk() if isinstance(node.primitive, Reduction | Loop) for y in node.results)
+        positions = [y for y in found if y.type.dtype.kind == "i" and y in chosen] + [*test.results] * _is_a_sort(test)
         unknowns = self.after(positions, _Edge.ANY).intersection(self.unknowns(test))
         return bool(unknowns) and self.is_blind(test) and (len(unknowns) > 1 or self.can_shorten_steps(test))
 

@@ -153,14 +153,17 @@ class Recording(Carrying):
         elif value.ndim:
             value, noise = (Min(tuple(range(value.ndim)))(each) for each in (abs(value), noise))
         self._store(residual, later := history.after(value, noise))
-        if test is self.search.comparisons[-1] and (self.search.refines_a_grid or not self.search.is_bracket):
-            self._record_crossing((later.crossings > history.crossings) | self.search.refines_a_grid)
+        search = self.search
+        if residual in self.tested[search.comparisons[-1]] and (search.refines_a_grid or not search.is_bracket):
+            self._record_crossing((later.crossings > history.crossings) | search.refines_a_grid)
 
     def _record_crossing(self, has_crossed: Staged) -> None:
         """The places at which a residual changes its sign converge even if it jumps there."""
         params, history = carried_params(self.search.loop), self._history(_CROSSINGS)
         unknowns = [held(wrap(self[params[n]])) * (1 + n) for n in self.search.unknowns]  # Ends may close in evenly.
         place = sum((x for x in unknowns if x.type.shape == history.last.type.shape), zeros((), FLOAT))
+        if self.search.refines_a_grid:  # Coupled unknowns get no root, but must be seen to converge.
+            place += sum(np.sum(x) for x in unknowns if x.type.shape != history.last.type.shape)
         self._store(_CROSSINGS, history.after(where(has_crossed, place, history.last), lift(0.0)))
 
 
