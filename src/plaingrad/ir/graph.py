@@ -68,7 +68,7 @@ class Const:
 
     def __init__(self, value: Any, dtype: Any = None) -> None:
         self.value = np.array(value, dtype, order="C")
-        self.value.setflags(False)
+        self.value.setflags(write=False)
         shape, dtype = self.value.shape, self.value.dtype
         self.type = ArrayType(shape, dtype) if shape else scalar_type(dtype)
         self._key = shape, dtype, self.value.tobytes()

@@ -72,7 +72,7 @@ class Rewriter(Copy):
         if (truths := self.facts.truths) and not truths.keys().isdisjoint(inputs):
             inputs = tuple(Const(truths[x]) if x in truths else x for x in inputs)
         if not primitive.overrides and (Var in map(type, inputs) or any(x.type.shape for x in inputs)):
-            for function in _rewrites_of(primitive.__class__):
+            for function in _rewrites_of(type(primitive)):  # type: ignore[arg-type]
                 if (result := function(self, primitive, *inputs)) is not None:
                     return self.fit(result, primitive.result_types(inputs, ())[0].shape)
         if primitive.index_kind is not None and primitive.takes_indices:

@@ -6,6 +6,7 @@ from support.behaviour import X, Y, assert_right_derivative
 
 import plaingrad as pg
 from plaingrad.backends.cpu import levels
+from plaingrad.backends.cpu.fusion import nest_functions
 from plaingrad.backends.cpu.llvm import linker
 
 
@@ -45,13 +46,15 @@ def test_a_formula_on_few_numbers_gets_quick_code(compiled):
 
 
 def test_a_loop_over_much_data_is_always_optimised(compiled):
-    pg.jit(formula)(np.tile(X, 100))
+    pg.jit(formula)(np.tile(X, 10_000))
     assert [is_quick for _, is_quick in compiled] == [False]
 
 
-def test_the_nests_of_a_long_function_are_shared_and_optimised(compiled):
-    x = np.linspace(-1, 1, 40)
+def test_the_nests_of_a_long_function_are_shared_and_optimised(compiled, monkeypatch):
+    monkeypatch.setattr(nest_functions, "_MOST_SPECIALISED", 0)
+    x = np.linspace(-1, 1, 9000)
     np.testing.assert_allclose(pg.jit(layers, fallback="error")(x), layers(x), rtol=1e-12)
     (nests, _), (body, is_quick) = compiled
     assert is_quick
+    assert "define void @nest." not in body
     assert body.count("call void @nest.") > 10 * nests.count("define void @nest.") > 0

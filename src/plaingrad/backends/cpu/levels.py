@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from plaingrad.backends.cpu.llvm.linker import LinkOptions
 from plaingrad.backends.signature import Signature
 from plaingrad.ir import Node, Region
@@ -11,22 +13,27 @@ from plaingrad.primitives.control import For, Loop, Map, has_loops
 MOST_OPTIMISED = 20_000  # Lines of LLVM IR, which take about two seconds. A slow path gets an eighth as many.
 _FEW = 8192  # Elements or iterations.
 _MANY_NESTS = 100
+_OUTSIDE_NESTS = "plaingrad_body", "function."
 
 
 def options_for(graph: Region, signature: Signature) -> LinkOptions:
     """Nests are vector code already. Only the program's own loops gain from LLVM's passes, which are slow."""
-    most = None if _has_hot_loop(graph) else MOST_OPTIMISED // (8 if signature.is_rare else 1)
     is_looping = has_loops(graph)
-    return LinkOptions(level=2 if is_looping else 1, vectorise_loops=is_looping, most_optimised=most)
+    options = LinkOptions(level=2 if is_looping else 1, vectorise_loops=is_looping)
+    most = MOST_OPTIMISED // (8 if signature.is_rare else 1)
+    if _is_light(graph):
+        return replace(options, most_optimised=most)
+    loops = (node.regions[0] for node in graph.all_nodes() if isinstance(node.primitive, Loop | Map))
+    only_calls_nests = all(sum(map(_needs_nest, body.all_nodes())) >= _MANY_NESTS for body in loops)
+    return replace(options, most_optimised=most, demotable=_OUTSIDE_NESTS) if only_calls_nests else options
 
 
-def _has_hot_loop(graph: Region) -> bool:
-    """Whether much work is likely, and in a loop that does more than call nests."""
-    loops = [node for node in graph.all_nodes() if isinstance(node.primitive, Loop | Map)]
-    is_large = any(param.type.size is None or param.type.size > _FEW for param in graph.params)
-    if not loops or not (is_large or max(map(_iterations, graph.with_callees)) > _FEW):
+def _is_light(graph: Region) -> bool:
+    """Whether it takes a few floats, and has no array or loop that is surely long. An int may be a count."""
+    if any(p.type.size is None or (p.type.size == 1 and p.type.dtype.kind in "iu") for p in graph.params):
         return False
-    return any(sum(map(_needs_nest, loop.regions[0].all_nodes())) < _MANY_NESTS for loop in loops)
+    arrays = [*graph.params, *(var for node in graph.all_nodes() if _needs_nest(node) for var in node.results)]
+    return max([*(var.type.size or 0 for var in arrays), *map(_iterations, graph.with_callees)]) <= _FEW
 
 
 def _iterations(region: Region) -> int:

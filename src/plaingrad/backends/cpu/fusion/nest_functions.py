@@ -22,9 +22,7 @@ from plaingrad.backends.cpu.symbolic_sizes import Count, substituted
 # Unless the stack is aligned, LLVM spills registers across cache lines and pages, which can double a kernel's time.
 _ATTRIBUTES = f"nounwind noinline willreturn memory(argmem: readwrite) alignstack({host.CACHE_LINE})"
 _LONG, _VERY_LONG = 500, 10_000  # Instructions.
-_MOST_SPECIALISED = (
-    64  # Definitions in a module. Past so many, nests that differ only in their floats share a function.
-)
+_MOST_SPECIALISED = 96  # Definitions in a module. Past so many, nests that differ only in floats share one.
 
 
 def is_crowded(f: FunctionBuilder, depth: int) -> bool:
@@ -34,7 +32,7 @@ def is_crowded(f: FunctionBuilder, depth: int) -> bool:
 
 def call(f: FunctionBuilder, loops: Loops) -> None:
     arguments: dict[str, Value] = {}
-    shares = is_crowded(f, loops.runs > 1) or len(f.module) > _MOST_SPECIALISED
+    shares = len(f.module) > _MOST_SPECIALISED
 
     def numbered(value: Value) -> Value:
         arguments.setdefault(value.name, value)

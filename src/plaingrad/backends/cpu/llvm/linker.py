@@ -38,6 +38,7 @@ class LinkOptions:
     level: int = 2
     vectorise_loops: bool = False
     most_optimised: int | None = None  # Lines. In a longer module, the longest functions are compiled at level 0.
+    demotable: tuple[str, ...] = ("",)  # How the names begin of those that may be. Only their lines count.
 
 
 class Library:
@@ -90,7 +91,7 @@ def _unload(symbols: Any, jit: Any) -> None:
 
 
 def link(module: Module, options: LinkOptions) -> Library:
-    texts = partitioning.split(str(module), options.most_optimised)
+    texts = partitioning.split(str(module), options.most_optimised, options.demotable)
     return Library(list(map(compile_object, texts, (options, LinkOptions(level=0)))), module.exports, module.imports)
 
 

@@ -6,23 +6,24 @@ after:   define body { call nest };  declare nest        and        declare body
 
 from __future__ import annotations
 
+import itertools
 import re
 
 _FUNCTION = re.compile(r"^define (?:internal )?([^\n@]*(@[^\n(]+)\([^\n]*) \{\n.*?^\}", re.M | re.S)
 _SYMBOL = re.compile(r'@(?:"[^"]*"|[\w.$-]+)')
 
 
-def split(text: str, most_lines: int | None) -> list[str]:
-    """The module if it has at most so many lines. Otherwise its shortest functions, in half as many, and the rest."""
+def split(text: str, most_lines: int | None, prefixes: tuple[str, ...]) -> list[str]:
+    """The module, or if its functions with these prefixes have more lines, the rest of it and the longest of them."""
     if most_lines is None or text.count("\n") <= most_lines:
         return [text]
     functions = {found[2]: found[0] for found in _FUNCTION.finditer(text)}
-    short, lines = set(), 0
-    for name in sorted(functions, key=lambda name: len(functions[name])):
-        if (lines := lines + functions[name].count("\n")) <= most_lines // 2:
-            short.add(name)
-    long = functions.keys() - short
-    return [_part(text, short, functions), _part(text, long, functions)] if long else [text]
+    lengths = sorted((body.count("\n"), name) for name, body in functions.items() if name[1:].startswith(prefixes))
+    totals = [0, *itertools.accumulate(length for length, _ in lengths)]
+    if totals[-1] <= most_lines:
+        return [text]
+    long = {name for (_, name), total in zip(lengths, totals[1:]) if total > most_lines // 3}
+    return [_part(text, functions.keys() - long, functions), _part(text, long, functions)]
 
 
 def _part(text: str, own: set[str], functions: dict[str, str]) -> str:
