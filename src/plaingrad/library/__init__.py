@@ -3,8 +3,7 @@
 Its packages mirror the modules that they implement. Importing one registers its functions in `staging.hooks`.
 """
 
-from plaingrad.library import labelled, numpy, python, scipy
+from plaingrad.library import labelled, numpy, python, scipy, sklearn
 from plaingrad.staging import hooks
 
 hooks.deferred["numpy.testing"] = f"{__name__}.numpy.testing"
-hooks.deferred["sklearn.utils._unique"] = f"{__name__}.sklearn"

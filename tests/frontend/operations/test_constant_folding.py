@@ -4,6 +4,7 @@ import datetime
 import importlib
 import inspect
 import random
+import re
 import time
 import warnings
 from unittest import mock
@@ -364,3 +365,11 @@ def test_result_object_made_of_constants_is_new_on_every_call():
     compiled = pg.jit(solve)
     compiled(1.0).success = False
     assert compiled(1.0).success
+
+
+def test_the_matches_in_a_constant_are_an_iterator():
+    def f(x):
+        matches = re.finditer("a+", "aaba")
+        return x * next(matches).end(), [match.start() for match in matches]
+
+    assert pg.jit(f, fallback="error", backend="vm")(1.5) == f(1.5)

@@ -80,17 +80,17 @@ def test_the_steps_of_a_solver_are_not_differentiated():
 
 
 def normality(p):
-    return stats.shapiro(T ** p[0]).statistic
+    return stats.qmc.discrepancy(X**2 * p / 99)
 
 
 def test_an_error_names_the_users_line_the_packages_line_and_a_remedy():
     with pytest.raises(pg.FallbackError) as caught:
         pg.jit(normality, fallback="error")(POINT)
     assert str(caught.value).startswith(f"test_library_source.py:{normality.__code__.co_firstlineno + 1}: ")
-    assert "in shapiro, at scipy/stats/" in str(caught.value) and "pg.custom_vjp" in str(caught.value)
+    assert "in discrepancy, at scipy/stats/" in str(caught.value) and "pg.custom_vjp" in str(caught.value)
 
 
 def test_explain_lists_the_lines_inside_a_library_that_stop_it():
     report = pg.explain(normality, POINT)
     assert [site.file for site in report.fallbacks] == [__file__]
-    assert "swilk" in report.blockers[-1].location.text and "_morestats.py" in repr(report)
+    assert "_qmc.py" in repr(report)

@@ -382,3 +382,22 @@ def test_a_transform_sees_what_python_does_to_a_frame_meanwhile(change):
 @pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
 def test_python_applies_a_filter_that_depends_on_a_mapped_item():
     assert_allclose(pg.vmap(lambda least, x: x[x > least].sum(), (0, None))(np.array([0, 1.5]), table().x), [7, 6])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda d: (d.sort_values(["k", "y"], ascending=[False, True], ignore_index=True), d.y.sort_values()),
+        lambda d: (d.nlargest(2, "x"), d.y.nsmallest(2), d.y.expanding(2).std(), d[["x", "y"]].expanding().sum()),
+        lambda d: (d.merge(d[["k", "x"]][:2], how="left", on="k"), pd.merge(d[["text", "y"]], d[1:], on="text")),
+    ],
+)
+def test_keys_order_and_match_rows(f):
+    compiled = pg.jit(f, fallback="error", backend="vm")
+    for data in table(), table().assign(x=[9.0, 3, 4, 1], k=[2, 2, 0, 1]):
+        assert_same(compiled(data), f(data))
+
+
+def test_an_order_follows_the_point():
+    slope = pg.jit(pg.grad(lambda p, d: d.assign(r=d.x * p).sort_values("r").r.iloc[0]), fallback="error", backend="vm")
+    assert [slope(p, table()) for p in (1.0, -1.0)] == [-3, 4]

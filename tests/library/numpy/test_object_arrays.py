@@ -12,6 +12,7 @@ np.array([[None] * 2]).T, np.zeros(2, object), np.full((1, 2), x[0], dtype=objec
 a = np.empty((1, 2), dtype=np.ndarray); a[0, 0] = x * 2; b = a.T; b[1, 0] = x[0]; a[0, 0][1] = 7; a, b, a.dtype
 a = np.array([x, x[:2], None], dtype=object); c = copy.deepcopy(a); c[0][0] = 3; [v is None for v in a], c, x
 a = np.array([[x[0], 1], [2, x[1]]], dtype=object); a[:, 0] = 0.5; a.astype(float), a[1], np.asarray(a) is a
+a = np.empty((2, 2), object); y = x * 2; a[0] = [y, [x[1]]]; a[1, :] = x[:2]; a[0, 0][0] = 7; a, y
 a = np.array([x[0], None]); [cell.item() for cell in np.nditer(a, flags=["refs_ok"])], hasattr(a, "mask")
 k = np.array(["a", "bb", "a", "c", "a", "c"]); x[k == "a"], np.isin(k, ["c"]), k[1], k[1:], k[int(x[0])]
 k = np.array(["a", "bb", "a", "c", "a", "c"]); [x[k == g].sum() for g in np.unique(k)], np.unique(k, True)

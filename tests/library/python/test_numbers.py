@@ -11,6 +11,7 @@ import os
 import random
 import sys
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -151,3 +152,11 @@ def test_a_python_int_is_compared_with_a_float_exactly():
 
 def test_true_division_of_python_ints_rounds_once():
     assert pg.jit(lambda n, d: n / d)(2**53 + 1, 3) == (2**53 + 1) / 3
+
+
+@pytest.mark.parametrize("x", [2.0, np.float64(2.0)])
+def test_a_fraction_joins_a_float_as_a_float(x):
+    def f(x):
+        return x * Fraction(1, 3), Fraction(1, 3) / x, x ** Fraction(1, 3)
+
+    assert repr(pg.jit(f, fallback="error", backend="vm")(x)) == repr(f(x))

@@ -49,7 +49,8 @@ def keep_containers_apart() -> None:
     reached = [x for _, x in captures.held.values()] + [
         x for x, _, y in captures.taken.values() if isinstance(y, objects.PyObject)
     ]
-    is_exposed = session().heap.has_changed or any(type(x) is np.ndarray and x.dtype.kind in "OSUMm" for x in reached)
+    arrays = [x for x in reached if type(x) is np.ndarray and "sealed" not in (x.dtype.metadata or ())]
+    is_exposed = session().heap.has_changed or any(x.dtype.kind in "OSUMm" for x in arrays)
     for box, (_, initial) in captures.boxes.items():
         if box.kind is REPLICAS.get(np.object_) and is_exposed:  # Nothing watches its items.
             session().hints.learn(escapes(box), "code that runs in Python may change it")

@@ -1,6 +1,6 @@
 """Limits on how much is taken in from outside, since each item costs a guard and a parameter.
 
-What lies past them is left to Python. Only a transform cannot do without it, and then has the limits lifted.
+What lies past them is left to Python. A transform, or a method of a library's object, has the limits lifted.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from plaingrad.frontend.state.owners import DynamicallyScoped
 
 LONGEST_CONTAINER = 512
 MOST_GUARDS = 8192
+MOST_READMITTED = 64  # The parts of a library's object that may lie past the limits, if it is to be taken whole.
 
 
 class Budget(DynamicallyScoped):
@@ -24,6 +25,8 @@ class Budget(DynamicallyScoped):
         self._outermost: Hint | None = None  # It lifts them for the value that is being taken.
         self.refused: dict[Source, Hint] = {}  # What a limit has left to Python, and the hint that lifts it.
         self._free_inputs = self._free_guards = 0
+        self._holders: dict[object, Hint | None] = {}  # For each box, the hint of the value that it came in.
+        self._bulky: set[Hint | None] = set()  # Those of the values that have used up much of a limit.
 
     @contextmanager
     def taking(self, path: str) -> Iterator[None]:
@@ -37,6 +40,18 @@ class Budget(DynamicallyScoped):
         if hint in self.taken.profile.hints:
             self._free_inputs += len(self.taken.inputs) - inputs
             self._free_guards += len(self.taken.guards.clauses) - guards
+        elif len(self.taken.inputs) - inputs > LONGEST_CONTAINER / 2:
+            self._bulky.add(hint)
+
+    def note(self, box: object) -> None:
+        self._holders[box] = self._outermost
+
+    def lifting(self, box: object) -> list[Hint | None]:
+        """The hint that exempts the value which holds this box, if that leaves little room for others."""
+        hint = self._holders.get(box)
+        return (
+            [hint] if hint in self._bulky and sum(x == hint for x in self.refused.values()) <= MOST_READMITTED else []
+        )
 
     def allows_object(self, source: Source) -> bool:
         return len(self.taken.inputs) - self._free_inputs < LONGEST_CONTAINER or self.allows(source)

@@ -94,6 +94,7 @@ class Objects(Inputs):
     def _box(self, source: Source, value: Any, read: Any) -> MutableObject:
         box = self.remember(source, value, MutableObject(type(value), None, frozenset([source.path])))
         box.created_at, box.value = EXTERNAL, read()
+        self.budget.note(box)
         self.boxes[box] = source, box.value
         return box
 

@@ -76,7 +76,8 @@ class _Slice:
 
     def _definition(self, var: Var) -> Node:
         # A float that became a label would lose its derivative.
-        if var in (primals := session().part(Primals)) and not is_inexact(self.result.type.dtype):
+        is_held = isinstance(self.result, Var) and self.result.node and self.result.node.primitive == StopGradient()
+        if var in (primals := session().part(Primals)) and (is_held or not is_inexact(self.result.type.dtype)):
             return Node(StopGradient(), (primals[var],), (var,), (), NOWHERE)
         if (node := var.node) and isinstance(node.primitive, Builtin) and node.effect is not Effect.ORDERED:
             if not node.bodies and all(each.type.dtype != OBJECT for each in (*node.inputs, *node.results)):

@@ -89,6 +89,7 @@ def _set(target: Value, name: str, value: Value) -> None:
     elif is_stand_in(this):
         method_calls.call_method(this, "__setattr__", (name, value), {})
     elif not isinstance(this, MutableObject) or not is_instance(this):
+        session().hints.unshare(this)
         raise Unsupported(f"it sets the attribute {name} of something that compiled code does not hold")
     elif issubclass(this.kind, objects.Replica) and not (session().stack.library_call or name in this.kind.assignable):
         raise Unsupported(f"it sets the attribute {name} of a {class_name(this)}")

@@ -123,7 +123,7 @@ def lookup(value: Value, name: str) -> Value:
             return function_attributes.of_bound(value, name)
         case objects.Lazy() if name in ("__next__", "__iter__"):
             return Partial(next if name == "__next__" else iter, (value,))
-        case objects.Range() if name in ("start", "stop", "step"):
+        case objects.Range() | slice() if name in ("start", "stop", "step"):
             return cast(Value, getattr(value, name))
         case str() if name in TEXT_METHODS:
             return Method(value, name)

@@ -29,7 +29,7 @@ from plaingrad.frontend.fallback.scripts import Script, spell_call
 from plaingrad.frontend.operations import interop
 from plaingrad.frontend.reflection import plain_classes, pure_names, purity
 from plaingrad.frontend.state.hints import Decision, Hint
-from plaingrad.frontend.state.session import hint_here, hinted_here, resolve, session
+from plaingrad.frontend.state.session import evaluator, hint_here, hinted_here, resolve, session
 from plaingrad.frontend.structures import provenance
 from plaingrad.frontend.values.objects import Arguments, Keywords, MutableObject, Value
 from plaingrad.frontend.values.queries import contents, is_replica, items_in
@@ -49,11 +49,14 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     copies = {key: _with_copy_in_order(array) for key, array in sources.items()}
     real_args, real_kwargs = _with_copies(given, copies)
     outcome: list[Any] = []
+    is_search = getattr(function, "__name__", "") == "finditer"
 
     def run() -> Any:
         outcome.extend(_observe(function, real_args, real_kwargs))
         if any(copy.tobytes() != original.tobytes() for original, copy in copies.values()):
             raise Unsupported("it writes to an argument")
+        if is_search:
+            outcome[0] = tuple(outcome[0])
         return _replicated(_checked(outcome[0]), (real_args, real_kwargs))
 
     result = interop.run(run)
@@ -65,7 +68,7 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     _note_sharing(result, None if is_replica(result) else real, (getattr(function, "__self__", function), given), kept)
     if must_recur:
         scripts.execute(Script.output(*spell_call(function, args, kwargs)), None)
-    return result
+    return evaluator().call(iter, (result,)) if is_search else result
 
 
 def share(function: Any, /, *args: Any, **kwargs: Any) -> Value:

@@ -60,6 +60,8 @@ def of_bound(bound: Partial, name: str) -> Value:
             return bound.function if name == "__func__" else bound.args[0]
         if isinstance(bound.function, Closure) and (name in LABELS or name not in dir(MethodType)):
             return get(bound.function, name)
+        if isinstance(bound.function, FunctionType) and name in LABELS:  # That of a library.
+            return cast(Value, getattr(bound.function, name))
     elif name in ("func", "args"):
         return bound.function if name == "func" else bound.args
     raise Unsupported(f"the attribute {name} of a function is read")

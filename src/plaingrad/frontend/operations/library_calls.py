@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from plaingrad.frontend.capture.adapters import adapters_in_use
+from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.control import foreign_calls
 from plaingrad.frontend.fallback import call_effects
 from plaingrad.frontend.operations import constant_folding, interop, library_source, result_orders
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import Attempt, hinted_here, resolve, session
-from plaingrad.frontend.syntax.source import public_name
+from plaingrad.frontend.syntax.source import is_readable, public_name
 from plaingrad.frontend.values.callables import Intrinsic, StagedCallable
 from plaingrad.frontend.values.objects import RECIPES, Arguments, Keywords, MutableObject, Value
 from plaingrad.frontend.values.queries import is_static, map_items
@@ -102,6 +103,8 @@ def call_library(function: Any, args: Arguments, kwargs: Keywords) -> Value:
     if problem is not None:
         session().hints.remedy(problem)
         start.abandon()
+    if isinstance(owner := next(iter((*source[1], *values)), None), MutableObject) and is_readable(owner.kind):
+        session().hints.learn(captured().budget.lifting(owner))  # Python can hold none of a forest's trees.
     try:
         return foreign_calls.stage(name, lambda: library_source.call(source[0], (*source[1], *args), kwargs))
     except Unsupported as error:

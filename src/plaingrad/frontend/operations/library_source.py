@@ -38,7 +38,8 @@ def knows_an_array_like(function: Any, values: Arguments) -> bool:
 
 
 def is_of_a_solver(function: FunctionType) -> bool:
-    return str(function.__globals__["__name__"]).startswith(_SOLVERS)
+    module = str(function.__globals__["__name__"])
+    return module.startswith(_SOLVERS) and module != "scipy.integrate._quadrature"  # Its rules are fixed.
 
 
 def call(function: FunctionType, args: Arguments, kwargs: Keywords) -> Value:

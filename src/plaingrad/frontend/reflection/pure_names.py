@@ -35,7 +35,7 @@ NAMES = {
     "platform": "machine python_implementation python_version system",
     "zoneinfo": "ZoneInfo",
     "keyword": "iskeyword",
-    "re": "compile escape findall fullmatch match search split sub subn",
+    "re": "compile escape findall finditer fullmatch match search split sub subn",
     "textwrap": "dedent fill indent shorten wrap",
     "typing": "get_args get_origin",
     "unicodedata": "category lookup name normalize",
@@ -243,6 +243,7 @@ NAMES = {
         trimmed_mean trimmed_mean_ci trimmed_std trimmed_stde trimmed_var trimr trimtail tsem ttest_1samp ttest_ind
         ttest_rel tvar variation winsorize""",
     "scipy.stats.qmc": "discrepancy geometric_discrepancy scale update_discrepancy",
+    "sklearn._loss._loss": "CyHalfGammaLoss CyHalfPoissonLoss CyHalfSquaredError CyHalfTweedieLoss",
 }
 
 _ARRAYS = """
@@ -269,7 +270,7 @@ METHODS = {
     "inspect.Parameter": "replace",
     "inspect.Signature": "replace",
     "inspect._empty": "",
-    "re": "end expand findall fullmatch group groupdict groups match search span split start sub subn",
+    "re": "end expand findall finditer fullmatch group groupdict groups match search span split start sub subn",
     "sys": "",
     "numpy": f"""{_ARRAYS}
         __call__ accumulate as_integer_ratio bit_count deriv getA getA1 getH getI getT hex integ is_integer outer reduce
@@ -314,6 +315,7 @@ METHODS = {
         logcdf logentropy logpdf logpmf logsf marginal mean median mode moment nnlf num_censored pdf pmf ppf
         proportion_ci right_censored scotts_factor sf silverman_factor skewness standard_deviation stats std support var
         variance whiten""",
+    "sklearn._loss": "",
     "typing": "",
 }
 

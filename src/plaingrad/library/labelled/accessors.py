@@ -17,11 +17,24 @@ from plaingrad.ir import BOOL, FLOAT
 from plaingrad.library.labelled import executor, formats, inspection, methods, reductions
 from plaingrad.library.labelled.executor import refuse
 from plaingrad.library.labelled.expressions import Apply, Invoke
-from plaingrad.library.labelled.operands import Accessor, Question, call_of, format_in, is_data, replay, schema_of
+from plaingrad.library.labelled.operands import (
+    Accessor,
+    Question,
+    call_of,
+    format_in,
+    is_data,
+    labels_in,
+    new_data,
+    parts_in,
+    replay,
+    schema_of,
+)
+from plaingrad.primitives.shapes import StopGradient
 
 INDEXERS = {"loc", "iloc", "at", "iat"}
 PROPERTIES = INDEXERS | {"dt", "str", "cat", "coords"}
-GROUPS = {"groupby", "resample", "rolling"}
+WINDOWS = {"rolling", "expanding"}
+GROUPS = {"groupby", "resample", *WINDOWS}
 _NAMING_COLUMNS = ("by", "group", "keys", "on")
 Step = tuple[Any, ...]
 
@@ -99,6 +112,44 @@ def move(box: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> Va
     return executor.rearrange(question, call_of(name, (receiver, *rest), keywords), name in ("copy", "assign"))
 
 
+def sort(box: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> Value:
+    """The library orders a copy that has real keys, and the numbers follow by position."""
+    question, given = Question(), methods.by_name(box, name, args, kwargs)
+    is_frame = format_in(box) is formats.FRAME
+    if "axis" in given or not format_in(box).is_pandas:
+        refuse(f"{name} along this axis")
+    keys = _named_parts(box, {"by": given.get("by", given.get("columns"))}) if is_frame else range(len(parts_in(box)))
+    parts = [StopGradient()(x) if n in keys and x.dtype.kind == "f" else x for n, x in enumerate(parts_in(box))]
+    operands = question.data(box), question.data(new_data(labels_in(box), parts, box.origins), keys=keys), name
+    return executor.rearrange(question, call_of(_in_order, operands, {k: question.key(x) for k, x in given.items()}))
+
+
+def _in_order(table: Any, keyed: Any, name: str, /, ignore_index: bool = False, **options: Any) -> Any:
+    if keyed.ndim == 1:
+        order = getattr(keyed.reset_index(drop=True), name)(**options).index
+    else:
+        order = getattr(keyed.assign(_position_=np.arange(len(keyed))), name)(**options)["_position_"]
+    moved = table.take(np.asarray(order))
+    return moved.reset_index(drop=True) if ignore_index else moved
+
+
+def merge(left: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> Value:
+    question, given = Question(), methods.by_name(left, name, args, kwargs)
+    tables, operands = {"left": left, "right": given.pop("right", None)}, []
+    for side, table in tables.items():
+        names = given.get("on") or given.get(f"{side}_on")
+        if not is_data(table) or not (names or given.get(f"{side}_index")):
+            refuse("a merge that does not name its keys")
+        keys = _named_parts(table, {"on": names})
+        if any(schema_of(table).dtypes[n].kind in "fc" for n in keys):
+            refuse("a merge on floats")
+        operands.append(question.data(table, keys=keys))
+    return executor.rearrange(question, call_of(name, operands, {k: question.key(x) for k, x in given.items()}))
+
+
+BY_KEYS = {"sort_values": sort, "nlargest": sort, "nsmallest": sort, "merge": merge}
+
+
 def write(box: MutableObject, name: str, key: Value, *value: Value) -> None:
     """An assignment to an item or to an attribute, or the deletion of an item."""
     (owner, steps), question = chain_of(box), Question()
@@ -128,7 +179,7 @@ def reduce(box: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> 
     kwargs = {key: interop.constant(value) for key, value in kwargs.items()}
     reduction, start = reductions.described(statistic, owner, kwargs), question.data(owner, keys=_keys(box))
     call = call_of(name, (groups := _after(question, start, steps), *args), kwargs)
-    if start_of(box) == "rolling":
+    if start_of(box) in WINDOWS:
         if (
             statistic in ("count", "any", "all")
             or not reduction.skipna
@@ -137,7 +188,7 @@ def reduce(box: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> 
         ):
             refuse(f"{statistic} of these windows")
         options |= {"min_periods": 1}
-        lenient = _after(question, start, [(Invoke("rolling", tuple(options)), *options.values()), *steps[1:]])
+        lenient = _after(question, start, [(Invoke(start_of(box), tuple(options)), *options.values()), *steps[1:]])
         return reductions.over_windows(reduction, question, call, groups, lenient)
     if format_in(owner) is formats.FRAME and not steps[1:] and len(question.boxes) > 1:
         refuse("grouping all columns by a Series")  # pandas leaves out a column that is that very Series.

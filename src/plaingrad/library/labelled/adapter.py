@@ -244,7 +244,9 @@ def _call_method(held: MutableObject, name: str, args: Arguments, kwargs: Keywor
     if name in methods.MOVES and (is_indexed or start in ("groupby", "resample", "coords")):
         return accessors.move(held, name, args, kwargs)
     declared: Callable[[], Value] | None = None
-    if start in GROUPS and name in (*reductions.STATISTICS, "transform", "agg"):
+    if is_table and not start and name in accessors.BY_KEYS:
+        declared = functools.partial(accessors.BY_KEYS[name], held, name, args, kwargs)
+    elif start in GROUPS and name in (*reductions.STATISTICS, "transform", "agg"):
         declared = functools.partial(accessors.reduce, held, name, args, kwargs)
     elif is_data(held) and name in methods.METHODS:
         declared = functools.partial(methods.METHODS[name], held, *args, **kwargs)
@@ -319,6 +321,8 @@ def _call(function: Any, name: str, args: Arguments, kwargs: Keywords) -> Value:
         if may_view or not _is_known((*args, *kwargs.values())):
             given = methods.arguments(question := Question(), name, function, args, kwargs)
             return executor.rearrange(question, call_of(function, *given))
+    elif name == "merge" and args and is_data(args[0]) and format_in(args[0]) is formats.FRAME:
+        declared = functools.partial(accessors.merge, args[0], name, args[1:], kwargs)
     elif name in methods.FUNCTIONS and not kwargs:
         declared = functools.partial(methods.FUNCTIONS[name], function, *args)
     elif not _MAKES_LABELS.fullmatch(name):

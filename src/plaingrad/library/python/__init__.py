@@ -1,3 +1,3 @@
 """Python's operators, builtins, `math` and `cmath` on staged values."""
 
-from plaingrad.library.python import builtins, cmath, math, operator
+from plaingrad.library.python import builtins, cmath, math, operator, threading

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
+from fractions import Fraction
 from numbers import Number
 from typing import Any
 
@@ -39,6 +40,7 @@ _DIRECT = {
     FLOAT: {np.add, np.subtract, np.multiply, np.negative, np.absolute, *COMPARISONS},
     BOOL: {np.bitwise_and, np.bitwise_or},
 }
+_INEXACT = np.add, np.subtract, np.multiply, np.divide, np.power  # A fraction joins a float in these as a float.
 
 
 def _directly(ufunc: Any, operands: tuple[Any, ...]) -> Staged | None:
@@ -58,11 +60,19 @@ def _directly(ufunc: Any, operands: tuple[Any, ...]) -> Staged | None:
     return Scalar(UFUNCS[ufunc].emit(*atoms)[0], is_weak)
 
 
+def _is_float(x: object) -> bool:
+    return type(x) is Scalar and x.dtype == FLOAT
+
+
 def _operate(function: Callable[..., Any], ufunc: Any, /, *operands: Any) -> object:
     if (result := _directly(ufunc, operands)) is not None:
         return result
     if not any(isinstance(x, Staged | np.ndarray) for x in operands):
         return function(*operands)
+    if Fraction in map(type, operands) and ufunc in _INEXACT and any(map(_is_float, operands)):
+        # A NumPy scalar on the left hands itself to the fraction as a Python float.
+        left, right = (float(x) if type(x) is Fraction else x for x in operands)
+        return _operate(function, ufunc, weak(left) if _is_float(left) else left, right)
     if function is operator.matmul and all(
         isinstance(x, Scalar | Number | np.bool_) and not is_object(x) for x in operands
     ):

@@ -173,10 +173,10 @@ class Eigvals(MatrixFunction):
         moved = scale_matmul(Cast(vectors.dtype)(tangents[0]), vectors)
         changes = column_sums(scale(moved, transposed(inverse(vectors))))
         # LAPACK may find the values in another order when it finds the vectors too.
-        return np.take_along_axis(changes, _matching(out, values), -1)  # type: ignore[arg-type]
+        return np.take_along_axis(changes, matching(out, values), -1)  # type: ignore[arg-type]
 
 
-def _matching(wanted: Staged, found: Staged) -> Staged:
+def matching(wanted: Staged, found: Staged) -> Staged:
     """The position in `found` of the value nearest to each that is `wanted`, and its own position on a tie."""
     distances = abs(as_row(wanted) - as_column(found))
     nearest = np.argmin(distances, -2)

@@ -15,7 +15,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 
 from plaingrad.frontend.capture.captures import new_replica
-from plaingrad.frontend.operations import interop
+from plaingrad.frontend.operations import interop, method_calls
 from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.frontend.values.objects import SUBSTITUTES, MutableObject, Value
@@ -105,12 +105,20 @@ def _store(array: Value, key: Value, value: Value) -> None:
         new = _opened(value)[2]
     elif is_one or is_number(value) or value is None or type(value) is str:
         new = _Item(value)
+    elif np.ndim(part[index]) == 1 and type(items := _along_first_axis(value)) in (list, tuple):
+        new = np.fromiter(map(_Item, items), object, len(items))
     else:
         raise Unsupported("an array or a container is spread over an array of objects")
     if not part.dtype.hasobject:
         raise Unsupported("an array of strings is written")
     part[index] = new
     owner.overwrite(owner.load() | {"items": tuple(item.value for item in whole.flat)})
+
+
+def _along_first_axis(value: Value) -> Any:
+    """NumPy stores the items of a list as they are, and those of a vector as Python's numbers."""
+    is_vector = isinstance(value, Array) and value.ndim == 1
+    return contents(resolve(method_calls.call_method(value, "tolist", (), {}))) if is_vector else contents(value)
 
 
 @takes_staged_values

@@ -13,6 +13,7 @@ from plaingrad.library.support.operands import NDArray
 from plaingrad.library.support.replicas import Replica, traced
 from plaingrad.primitives import views
 from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.staged import Array
 
 
 class Broadcast(Replica, stands_for=np.broadcast):
@@ -29,7 +30,7 @@ class Broadcast(Replica, stands_for=np.broadcast):
 @traced
 def _require_plain(arrays: tuple[Any, ...], options: dict[str, Any], extra: tuple[Any, ...]) -> None:
     """NumPy iterates in the order of memory."""
-    if options or extra or not all(not a.steps and views.is_contiguous(a) for a in arrays):
+    if options or extra or not all(isinstance(a, Array) and not a.steps and views.is_contiguous(a) for a in arrays):
         raise Unsupported("nditer is compiled for whole arrays in C order, and for no options")
 
 

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import interpolate
+from scipy.interpolate import _ppoly
 
 from plaingrad.library.scipy.interpolate import lookup, slopes
 from plaingrad.library.scipy.interpolate.lookup import Extrapolation, doubles, extrapolation, padded, real_points, take
@@ -29,7 +31,8 @@ from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import zeros
 from plaingrad.primitives.special.surrogates import held
 from plaingrad.staging.errors import Unsupported
-from plaingrad.staging.staged import ArrayLike, Staged
+from plaingrad.staging.hooks import implements
+from plaingrad.staging.staged import Array, ArrayLike, Staged
 
 
 class PPoly(Replica, stands_for=interpolate.PPoly):
@@ -104,6 +107,23 @@ class Akima1DInterpolator(PPoly, stands_for=interpolate.Akima1DInterpolator):
 def pchip_interpolate(xi: ArrayLike, yi: ArrayLike, x: ArrayLike, der: Any = 0, axis: int = 0) -> Any:
     spline = PchipInterpolator(xi, yi, axis)
     return [spline(x, nu) for nu in der] if np.ndim(der) else spline(x, der)
+
+
+@implements(_ppoly.evaluate_bernstein)
+def bernstein(c: Staged, knots: Staged, x: Staged, nu: int, extrapolate: bool, out: Array) -> None:
+    """What `BPoly` evaluates, by de Casteljau's algorithm. A derivative's coefficients are differences."""
+    if (nu := operator.index(nu)) < 0:
+        raise NotImplementedError("Cannot do antiderivatives in the B-basis yet.")
+    piece, is_outside = lookup.locate(knots, x)
+    start, rows = take(knots, piece), [take(c, k, piece) for k in range(operator.index(c.shape[0]))]
+    width = (take(knots, piece + 1) - start)[:, None]
+    for _ in range(nu):
+        rows = [(len(rows) - 1) * (b - a) / width for a, b in itertools.pairwise(rows)]
+    share = (x - start)[:, None] / width
+    while len(rows) > 1:
+        rows = [a * (1 - share) + b * share for a, b in itertools.pairwise(rows)]
+    is_undefined = np.isnan(held(x)) | is_outside & (not extrapolate)
+    out[...] = lookup.undefined_where(is_undefined, rows[0] if rows else zeros(out.shape, out.dtype))
 
 
 Parts = tuple[Staged, Staged, int]  # The coefficients, the knots and the axis.

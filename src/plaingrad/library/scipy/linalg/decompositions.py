@@ -15,6 +15,7 @@ from plaingrad.ir import ArrayType
 from plaingrad.library.numpy.linalg import norms, operands, systems
 from plaingrad.library.numpy.linalg.decompositions import rounding_level
 from plaingrad.library.scipy.linalg.operands import lower_first, one_matrix, read, squares
+from plaingrad.library.scipy.linalg.reductions import generalised_eigenpairs
 from plaingrad.library.scipy.linalg.wrappers import square
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.axes import Axes, positions
@@ -80,16 +81,22 @@ def eigh(a: ArrayLike, b: ArrayLike | None = None, *, eigvals_only: bool = False
 
 @implements(scipy.linalg.eigvals)
 def eigvals(a: ArrayLike, b: ArrayLike | None = None, overwrite_a: bool = False, check_finite: bool = True) -> Staged:
-    only("b", b, None)
+    if b is not None:
+        return _pencil(a, b, check_finite)[0]
     return fresh(spectra.eigvals(squares(one_matrix(*read(check_finite, a)))))
 
 
 @implements(scipy.linalg.eig)
-def eig(a: ArrayLike, b: None = None, *, overwrite_a: bool = False, check_finite: bool = True) -> object:
-    only("b", b, None)
+def eig(a: ArrayLike, b: ArrayLike | None = None, *, overwrite_a: bool = False, check_finite: bool = True) -> object:
     a = squares(one_matrix(*read(check_finite, filled(a))))
-    pair = tuple(map(fresh, spectra.eig(a)))
-    return pair if a.dtype.kind == "c" else prelude.run(_with_real_vectors_if_possible, *pair)
+    pair = tuple(map(fresh, spectra.eig(a))) if b is None else _pencil(a, b, check_finite)
+    is_complex = any(strong(x).dtype.kind == "c" for x in (a, b) if x is not None)
+    return pair if is_complex else prelude.run(_with_real_vectors_if_possible, *pair)
+
+
+def _pencil(a: ArrayLike, b: ArrayLike, check_finite: bool) -> tuple[Staged, Staged]:
+    a, b = (squares(one_matrix(x)) for x in read(check_finite, filled(a), b))
+    return generalised_eigenpairs(a, with_shape(b, a.shape, ValueError, "a and b must have the same shape"))
 
 
 def _with_real_vectors_if_possible(values: NDArray, vectors: NDArray) -> tuple[NDArray, NDArray]:
@@ -141,10 +148,19 @@ def svd(
 
 
 @implements(scipy.linalg.qr)
-def qr(a: ArrayLike, overwrite_a: bool = False, *, mode: str = "full", check_finite: bool = True) -> Results:
+def qr(
+    a: ArrayLike, overwrite_a: bool = False, *, mode: str = "full", pivoting: bool = False, check_finite: bool = True
+) -> Results:
     only("mode", mode, "full", "economic", "r")
-    q, r = map(fresh, orthogonal.Qr(mode != "economic")(one_matrix(*read(check_finite, a))))
-    return (r,) if mode == "r" else (q, r)
+    a, order = one_matrix(*read(check_finite, a)), []
+    if pivoting:
+        order = pure_call(_column_order, [ArrayType(filled(a).type.shape[1:], np.dtype(np.int32))], a)
+    q, r = map(fresh, orthogonal.Qr(mode != "economic")(a[:, order[0]] if order else a))
+    return (r, *order) if mode == "r" else (q, r, *order)
+
+
+def _column_order(a: NDArray) -> Any:
+    return scipy.linalg.qr(a, mode="r", pivoting=True, check_finite=False)[1]
 
 
 @implements(scipy.linalg.pinv)

@@ -181,6 +181,20 @@ def _of_bands(ab: Staged, compute_v: Int = 1, lower: Int = 0) -> Models:
     return _eigenpairs(dense, compute_v=compute_v, lower=lower)
 
 
+def _tridiagonal(d: Staged, e: Staged, **options: Any) -> Any:
+    return _eigenpairs(np.diag(d) + np.diag(fitted(e, d.shape[0] - 1), 1), **options)
+
+
+def _stebz(d: Staged, e: Staged, range: Int, vl: Any, il: Int, **_: Any) -> Models:
+    values = _tridiagonal(d, e, compute_v=0, range="AVI"[choice(range, 3)], vl=vl, il=il)[0]
+    return None, values if isinstance(values, Vectors) else Vectors(values, ())
+
+
+def _stein(d: Staged, e: Staged, w: Staged, **_: Any) -> Models:
+    values, vectors = _tridiagonal(d, e)
+    return [Vectors(vectors.model[:, np.argmin(abs(held(values[:, None] - w)), 0)])]
+
+
 def _svd(a: Staged, compute_uv: Int = 1, full_matrices: Int = 1, lwork: Int = 0) -> Models:
     if not compute_uv:
         return None, orthogonal.singular_values(a)
@@ -250,7 +264,9 @@ _MODELS: dict[str, Callable[..., Models]] = {
     "pbsv": lambda ab, b, lower=0: [c := _pbtrf(ab, lower)[0], *_pbtrs(c, b, lower)],
     "syev syevd syevr syevx heev heevd heevr heevx": _eigenpairs,
     "sygv sygvd sygvx hegv hegvd hegvx": _generalised,
-    "stev stevd": lambda d, e, **rest: _eigenpairs(np.diag(d) + np.diag(fitted(e, d.shape[0] - 1), 1), **rest),
+    "stev stevd": _tridiagonal,
+    "stebz": _stebz,
+    "stein": _stein,
     "sbevd hbevd": _of_bands,
     "gesdd gesvd": _svd,
     "gelsd": _least_squares,

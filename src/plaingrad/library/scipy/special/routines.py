@@ -206,6 +206,12 @@ def declare(names: str, *partials: Partial, scaling: Formula | None = None) -> N
             _expose(name, functools.partial(_results, name))
 
 
+def declare_function(name: str, function: Formula, *partials: Partial) -> Routine:
+    """The primitive for an elementwise function that is no ufunc."""
+    ENTRIES[name] = Entry(function, partials)
+    return Routine(name)
+
+
 def declare_like(name: str, model: Formula) -> None:
     """Compile a ufunc with the derivatives of `model`, which differs from it by rounding or by a constant."""
 

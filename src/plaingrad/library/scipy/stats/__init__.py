@@ -1,3 +1,3 @@
 """The distributions and the descriptive statistics of `scipy.stats`."""
 
-from plaingrad.library.scipy.stats import frozen, kernels, methods, multivariate, routines, sampling, summaries
+from plaingrad.library.scipy.stats import frozen, kernels, multivariate, numerical, routines, sampling, summaries

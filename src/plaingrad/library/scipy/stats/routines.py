@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 import scipy.stats
 from scipy import integrate, special
-from scipy.stats import _biasedurn, _ksstats, _stats, _stats_pythran
+from scipy.stats import _ansari_swilk_statistics, _biasedurn, _stats, _stats_pythran
 
 from plaingrad.ir import FLOAT, INDEX, ArrayType
 from plaingrad.library.scipy.stats.methods import double
 from plaingrad.library.support.arguments import read_size
 from plaingrad.library.support.axes import positions
 from plaingrad.library.support.operands import NDArray, strong
-from plaingrad.library.support.pure_calls import INT, declare, modelled, pure_call, without_derivative
+from plaingrad.library.support.pure_calls import INT, agrees, declare, modelled, pure_call
 from plaingrad.library.support.replicas import Replica, substitutes, traced
+from plaingrad.library.support.results import weak
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.special.surrogates import held
 from plaingrad.staging.hooks import implements
-from plaingrad.staging.staged import ArrayLike, Staged
+from plaingrad.staging.staged import Array, ArrayLike, Staged
 
 MOST_CONCENTRATED = 1e6  # Beyond it, the series of von Mises' distribution is too long.
 
@@ -82,11 +83,27 @@ def von_mises_cdf(k: ArrayLike, x: ArrayLike) -> Staged:
     return modelled(value, (x / 2 + waves / special.i0e(k)) / np.pi, is_short)
 
 
-@implements(_ksstats.kolmogn)
-def kolmogorov(n: ArrayLike, x: ArrayLike, cdf: ArrayLike = True) -> Staged:
-    """It works in extended precision. SciPy has its density only by differences."""
-    n, x, cdf = np.broadcast_arrays(strong(n), double(x), strong(cdf))
-    return without_derivative(pure_call(_ksstats.kolmogn, [ArrayType(x.type.shape, FLOAT)], n, x, cdf)[0], x)
+@implements(_ansari_swilk_statistics.swilk)
+def shapiro_wilk(x: Staged, a: Array, init: bool = False) -> tuple[Staged, ...]:
+    """The squared correlation of the sorted sample with the coefficients, and Royston's approximation of its tail."""
+    types = [a.type, *[ArrayType((), FLOAT)] * 2, INT]
+    a[...], value, chance, fault = pure_call(_with_coefficients, types, x, a, init)
+    spreads, n = (x[::-1] - x)[: a.shape[0]], strong(x.shape[0])
+    w = modelled(value, model := (a @ spreads) ** 2 / (2 * (a @ a) * n * np.var(x)), agrees(value, model))
+    centre, spread = (
+        where(n <= 11, np.polyval(few, n), np.polyval(many, np.log(n)))
+        for few, many in (
+            ([-6.714e-4, 0.025054, -0.39978, 0.544], [0.0038915, -0.083751, -0.31082, -1.5861]),
+            ([-0.0020322, 0.062767, -0.77857, 1.3822], [0.0030302, -0.082676, -0.4803]),
+        )
+    )
+    score = where(n <= 11, -np.log(0.459 * n - 2.273 - np.log1p(-w)), np.log1p(-w))
+    tail = where(n == 3, 6 / np.pi * np.arcsin(np.sqrt(w)) - 2, special.ndtr((centre - score) / np.exp(spread)))
+    return weak(w), weak(modelled(chance, tail, agrees(chance, tail))), weak(fault)
+
+
+def _with_coefficients(x: NDArray, a: NDArray, init: bool) -> tuple[Any, ...]:
+    return (a := a.copy()), *_ansari_swilk_statistics.swilk(x, a, init)
 
 
 def _after_trial(shares: NDArray, chance: Any) -> Any:
