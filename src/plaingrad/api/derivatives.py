@@ -11,8 +11,7 @@ from plaingrad.api.argument_checks import foreign_part, refuse_sparse_jacobians
 from plaingrad.api.dispatch import Dispatcher
 from plaingrad.api.transformed import Transformed, as_tuple, is_staging, read_argnums
 from plaingrad.frontend.capture.captures import adopt
-from plaingrad.frontend.capture.slices import Primals
-from plaingrad.frontend.control import concrete
+from plaingrad.frontend.capture.slices import Passed
 from plaingrad.frontend.interpreter import calls
 from plaingrad.frontend.operations import for_each
 from plaingrad.frontend.reflection.builtin_bases import PAYLOAD
@@ -22,7 +21,7 @@ from plaingrad.frontend.structures.pytrees import Tree, flatten
 from plaingrad.frontend.values.callables import Intrinsic, takes_staged_values
 from plaingrad.frontend.values.objects import Arguments, Keywords, StandIn, Value
 from plaingrad.frontend.values.queries import class_of, rebuilt
-from plaingrad.ir import ArrayType, Atom, Const, Region, current_builder, is_inexact, may_match
+from plaingrad.ir import ArrayType, Atom, Const, Region, is_inexact, may_match
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.cloning import Cloner, closed
 from plaingrad.primitives.control import conform, trace
@@ -64,12 +63,9 @@ def reify_in(
         if not is_inexact(leaf.dtype):
             raise TypeError(f"{what} needs float or complex inputs, but {name} is {leaf.dtype}")
 
-    originals = [lift(leaf).atom for leaf in leaves]
-
     def call(params: list[Staged]) -> Value:
         arguments, copies = list(args), tree.unflatten_tuple(params)
-        session().part(concrete.Clues).arguments.update(zip(current_builder().params, originals))
-        session().part(Primals).update((param.atom, lift(leaf).atom) for param, leaf in zip(params, leaves))
+        session().part(Passed).primals.update(param.atom for param in params)
         for n, argument in zip(positions, copies):
             arguments[n] = argument
         with written_through(copies, tuple(args[n] for n in positions)):

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar, cast
 
+from plaingrad.frontend.capture.slices import Passed
 from plaingrad.frontend.codegen import write_back
 from plaingrad.frontend.control import branches, traps
-from plaingrad.frontend.control.concrete import Clues
 from plaingrad.frontend.control.edges import Edge, older_places
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.state.session import Split, narrowed, session, undo, undo_mark
@@ -159,7 +159,7 @@ def reify(action: Callable[[list[Staged]], Value], inputs: Sequence[Value], keep
     try:
         write_back.describe_once_changed(builder)
         params = [like(value, builder.param(value.type)) for value in staged]
-        session().part(Clues).arguments |= {param: value.atom for param, value in zip(builder.params, staged)}
+        session().part(Passed).update(zip(builder.params, (value.atom for value in staged)))
         arrays = [(p, v) for p, v in zip(params, staged) if isinstance(p, Array) and isinstance(v, Array)]
         for param, value in arrays:
             param.cell.order, param.cell.writeable = views.order_of(value), value.cell.writeable

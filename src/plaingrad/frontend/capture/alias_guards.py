@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import itertools
-from collections.abc import Hashable
 from types import (
     MappingProxyType,
 )
@@ -18,10 +17,8 @@ from plaingrad.frontend.reflection.builtin_bases import PAYLOAD
 from plaingrad.frontend.state.hints import escapes
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values import objects
-from plaingrad.frontend.values.callables import Closure
 from plaingrad.frontend.values.objects import REPLICAS, MutableObject, Value
-from plaingrad.frontend.values.queries import class_of, has_payload
-from plaingrad.staging.places import AliasConflict
+from plaingrad.frontend.values.queries import has_payload
 
 
 def keep_apart(left: Value, right: Value) -> None:
@@ -29,18 +26,6 @@ def keep_apart(left: Value, right: Value) -> None:
     captures = captured()
     if left is not right and id(left) in captures.origins and id(right) in captures.origins:
         captures.guards.require(captures.origins[id(left)][1], Op.IS_NOT, captures.origins[id(right)][1])
-
-
-def as_key(value: MutableObject | Closure) -> Hashable:
-    """An object that is hashed by its identity, which must therefore be known."""
-    captures = captured()
-    if isinstance(value, MutableObject) and value.may_alias:
-        raise AliasConflict(frozenset().union(*value.may_alias.values()))
-    for other in captures.keys:
-        if class_of(other) is class_of(value):
-            keep_apart(value, other)
-    captures.keys.add(value)
-    return value
 
 
 def keep_containers_apart() -> None:

@@ -19,8 +19,15 @@ from plaingrad.staging.errors import NeedsValue, Unsupported
 from plaingrad.staging.primitive import Builtin
 
 
-class Primals(dict[Atom, Atom]):
-    """For each parameter of a function that is being differentiated, the point at which it is."""
+class Passed(dict[Var, Atom]):
+    """The argument for each parameter of a transformed or shared function.
+
+    It may be one example of many, unless the parameter is among the `primals`: those of a derivative.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.primals: set[Atom] = set()
 
 
 class Mapped(set[Atom]):
@@ -77,8 +84,8 @@ class _Slice:
     def _definition(self, var: Var) -> Node:
         # A float that became a label would lose its derivative.
         is_held = isinstance(self.result, Var) and self.result.node and self.result.node.primitive == StopGradient()
-        if var in (primals := session().part(Primals)) and (is_held or not is_inexact(self.result.type.dtype)):
-            return Node(StopGradient(), (primals[var],), (var,), (), NOWHERE)
+        if var in (passed := session().part(Passed)).primals and (is_held or not is_inexact(self.result.type.dtype)):
+            return Node(StopGradient(), (passed[var],), (var,), (), NOWHERE)
         if (node := var.node) and isinstance(node.primitive, Builtin) and node.effect is not Effect.ORDERED:
             if not node.bodies and all(each.type.dtype != OBJECT for each in (*node.inputs, *node.results)):
                 return node

@@ -13,6 +13,7 @@ import numpy as np
 
 from plaingrad.backends import vm
 from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.capture.slices import Passed
 from plaingrad.frontend.state.session import session
 from plaingrad.ir import OBJECT, Atom, Builder, Const, Node, Var
 from plaingrad.quick_dataclasses import dataclass
@@ -23,7 +24,6 @@ MOST_SECONDS = 0.25  # For one question.
 @dataclass
 class Clues:
     conditions: dict[Builder, tuple[Atom, bool]] = field(default_factory=dict)  # The outcome that leads to each.
-    arguments: dict[Var, Atom] = field(default_factory=dict)  # For a parameter of a derivative or a shared function.
     outermost: dict[Var, Atom] = field(default_factory=dict)  # For one of a recursive function, in its first call.
 
 
@@ -59,7 +59,7 @@ def value_of(atom: Atom, table: type[Values] = Values) -> Any:
 
 def _of_parameter(var: Var, table: type[Values]) -> Any:
     clues = session().part(Clues)
-    if argument := clues.arguments.get(var) or (table is Guesses and clues.outermost.get(var)):
+    if argument := session().part(Passed).get(var) or (table is Guesses and clues.outermost.get(var)):
         return value_of(argument, table)
     taken = next((taken for taken in captured().inputs if taken.var is var), None)
     given = None if taken is None else taken.number if taken.array is None else taken.array

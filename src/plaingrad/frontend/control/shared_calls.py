@@ -16,8 +16,8 @@ from dataclasses import field
 from typing import Any, NamedTuple, NoReturn
 
 from plaingrad.frontend.capture.captures import captured
+from plaingrad.frontend.capture.slices import Passed
 from plaingrad.frontend.control import branches, traps
-from plaingrad.frontend.control.concrete import Clues
 from plaingrad.frontend.control.edges import Edge
 from plaingrad.frontend.control.joins import Join
 from plaingrad.frontend.state.hints import Decision, Hint, Position
@@ -107,7 +107,7 @@ class _Arguments:
             if atom.type.dtype.kind in "iu" and session().hints.to_know(atom):
                 _refuse()  # The result may be needed as a size, or the like.
             self.atoms[atom] = param = self.builder.param(atom.type)
-            session().hints.causes[param], session().part(Clues).arguments[param] = [atom], atom
+            session().hints.causes[param], session().part(Passed)[param] = [atom], atom
         self.form.append((list(self.atoms).index(atom), atom.type) if isinstance(atom, Var) else atom)
         return self.atoms.get(atom, atom)
 

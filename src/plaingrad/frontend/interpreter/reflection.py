@@ -13,7 +13,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
 from plaingrad.backends.guard_program import Op
-from plaingrad.frontend.capture import alias_guards, classes
+from plaingrad.frontend.capture import classes
 from plaingrad.frontend.capture.captures import captured, source_of
 from plaingrad.frontend.control import exceptions
 from plaingrad.frontend.operations import (
@@ -21,6 +21,7 @@ from plaingrad.frontend.operations import (
     constant_folding,
     function_attributes,
     interop,
+    object_keys,
     settings,
     static_attributes,
 )
@@ -116,7 +117,7 @@ def _identity(value: Value, /) -> Value:
     if not isinstance(value := resolve(value), Closure | MutableObject) or hinted_here(Decision.ESCAPE):
         return call_library(id, (value,), {})
     return Identity(
-        "the value of an id is used", frozenset([hint_here(Decision.ESCAPE)]), subject=alias_guards.as_key(value)
+        "the value of an id is used", frozenset([hint_here(Decision.ESCAPE)]), subject=object_keys.by_identity(value)
     )
 
 

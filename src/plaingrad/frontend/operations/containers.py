@@ -10,7 +10,6 @@ from typing import Any, TypeGuard, cast
 import numpy as np
 
 from plaingrad.frontend import prelude
-from plaingrad.frontend.capture import alias_guards
 from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.control import branches, exceptions
 from plaingrad.frontend.control.joins import MOST_OPTIONS
@@ -67,7 +66,7 @@ def key_of(value: Value) -> Hashable:
     if isinstance(value, MutableObject | Array) and class_of(value) in (list, dict, set, np.ndarray):
         exceptions.throw_now(TypeError(f"unhashable type: {class_name(value)!r}"))
     if isinstance(value, MutableObject) and is_default(value.kind, "__hash__") and not is_foreign(value):
-        return alias_guards.as_key(value)
+        return object_keys.by_identity(value)
     return value if isinstance(value, StagedCallable) else interop.constant(value)
 
 

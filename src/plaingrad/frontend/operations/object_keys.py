@@ -1,19 +1,34 @@
-"""Objects from before the call as the keys of a dict, found by their own `__hash__` and `__eq__` while staging."""
+"""Objects as the keys of a dict or a set, found while staging by identity or by their own `__hash__` and `__eq__`."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from typing import Any, cast
 
-from plaingrad.frontend.capture.captures import source_of
+from plaingrad.frontend.capture.alias_guards import keep_apart
+from plaingrad.frontend.capture.captures import captured, source_of
 from plaingrad.frontend.operations import interop, operators
 from plaingrad.frontend.operations.library_calls import call_library
 from plaingrad.frontend.operations.special_methods import find_in_class, is_instance, special_method
 from plaingrad.frontend.reflection import purity
 from plaingrad.frontend.state.session import evaluator, resolve
+from plaingrad.frontend.values.callables import Closure
 from plaingrad.frontend.values.objects import MutableObject, Value
-from plaingrad.frontend.values.queries import has_payload, is_foreign
+from plaingrad.frontend.values.queries import class_of, has_payload, is_foreign
 from plaingrad.staging.errors import Unsupported
+from plaingrad.staging.places import AliasConflict
+
+
+def by_identity(value: MutableObject | Closure) -> Hashable:
+    """An object that is hashed by its identity, which must therefore be known."""
+    captures = captured()
+    if isinstance(value, MutableObject) and value.may_alias:
+        raise AliasConflict(frozenset().union(*value.may_alias.values()))
+    for other in captures.keys:
+        if class_of(other) is class_of(value):
+            keep_apart(value, other)
+    captures.keys.add(value)
+    return value
 
 
 def is_object_key(value: Value) -> bool:
