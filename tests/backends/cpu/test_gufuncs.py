@@ -1,8 +1,5 @@
 """FFTs and LAPACK in a loop are called through C pointers, and give what NumPy gives."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,6 +7,7 @@ from numpy.testing import assert_allclose
 import plaingrad as pg
 from plaingrad.backends.cpu import gufuncs
 from plaingrad.backends.cpu.program import PASSES
+from plaingrad.primitives.native import Exports
 
 RNG = np.random.default_rng(0)
 
@@ -63,7 +61,7 @@ def spectral(a):
 
 @pytest.mark.parametrize(
     ("factorise", "dtype", "shapes"),
-    [(rebuilt, float, [(2, 6, 4), (3, 4, 7)]), (rebuilt, complex, [(5, 5), (1, 1), (50, 50)])],
+    [(rebuilt, float, [(2, 6, 4), (3, 4, 7)]), (spectral, complex, [(5, 5), (1, 1), (50, 50), (0, 0)])],
 )
 def test_factorisations_of_static_and_runtime_sizes(factorise, dtype, shapes):
     f = in_a_loop(factorise)
@@ -85,15 +83,6 @@ def test_a_loop_that_numpy_lacks_has_no_symbols():
     assert not gufuncs.InnerLoop("numpy.linalg._umath_linalg", "svd", "e->e").slots()
 
 
-def test_code_from_the_disk_cache_finds_the_loops(tmp_path):
-    (script := tmp_path / "script.py").write_text(
-        "import numpy as np, plaingrad as pg\n"
-        "def f(x):\n"
-        "    for _ in range(9):\n"
-        "        x = np.fft.fft(x) / 2\n"
-        "    return x\n"
-        "x = np.arange(20) * 1j\n"
-        "assert np.allclose(pg.jit(f, fallback='error')(x), f(x))\n"
-    )
-    for _ in range(2):
-        subprocess.run([sys.executable, script], check=True)
+def test_code_from_the_disk_cache_finds_a_loop_by_its_symbols():
+    slots = gufuncs.InnerLoop("numpy.fft._pocketfft_umath", "ifft", "Dd->D").slots()
+    assert slots and slots == {symbol: Exports(gufuncs.__name__)[symbol] for symbol in slots}

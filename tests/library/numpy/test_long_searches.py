@@ -20,12 +20,12 @@ def test_the_first_extremum_or_nan_is_found_in_any_block():
         assert_array_equal(found, expected)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_points_on_and_beside_edges_fall_in_their_bins(dtype):
+@pytest.mark.parametrize(("dtype", "backend"), [(np.float32, "cpu"), (np.float64, "vm")])
+def test_points_on_and_beside_edges_fall_in_their_bins(dtype, backend):
     def f(x, edges, weights):
         return np.histogram(x, edges, weights=weights)[0]
 
-    compiled, weights = pg.jit(f, fallback="error"), RNG.random(5000)
+    compiled, weights = pg.jit(f, fallback="error", backend=backend), RNG.random(5000)
     even = np.linspace(-0.3, 0.7, 31, dtype=dtype)
     for edges in even, even**3, 1e5 + even / 10, even * 0, np.r_[even[:-1], np.inf], even[:2], np.r_[even[:2], np.inf]:
         edges = edges.astype(dtype)

@@ -48,6 +48,10 @@ class Eigh(MatrixFunction):
     upper: bool = False
     robust: bool = False
 
+    @property
+    def gufuncs(self) -> tuple[str, ...]:
+        return () if self.robust else ("eigh_up" if self.upper else "eigh_lo",)
+
     def infer(self, a: Atom) -> tuple[ArrayType, ArrayType]:
         return stack_type(a, a.type.shape[-1:], part_dtype(a.type.dtype)), a.type
 
@@ -105,7 +109,7 @@ class UnsignedEigh(Eigh):
 class Eigvalsh(MatrixFunction):
     """As `np.linalg.eigvalsh`, of the lower triangle."""
 
-    name = "eigvalsh"
+    name, gufuncs = "eigvalsh", ("eigvalsh_lo",)
     outputs = ("values",)
     loci = repeats(lambda a, values: values, ())
 
