@@ -15,5 +15,5 @@ def sorted_volumes(p):
 
 @at(3.8254, 3.316)
 def binary_parameters(p):
-    fit, _ = UNIQUAC.regress_binary_parameters([[1, 1]] * 30, FRACTIONS, [p[0], 4.4998], [p[1], 3.856])
-    return fit["tau12"] + 2 * fit["tau21"]
+    _, fit = UNIQUAC.regress_binary_parameters([[1, 1]] * 30, FRACTIONS, [p[0], 4.4998], [p[1], 3.856])
+    return np.sum((np.asarray(fit["calc"]) - 1) ** 2)
