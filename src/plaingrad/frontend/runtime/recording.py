@@ -157,7 +157,7 @@ class Recording:
 
     def _inherit(self, site: Site) -> None:
         """Give the site the records of one in its place, whose arrays have since been left to Python."""
-        if site.predecessor in self.records and site not in self.records and not site.sharing:
+        if site.predecessor and site.predecessor in self.records and site not in self.records and not site.sharing:
             old = self.records[site.predecessor]
             new = [each.without_arrays() if type(each) is Record else each for each in old]
             if all(a is not None or b is None for a, b in zip(new, old)):
