@@ -36,7 +36,7 @@ _OTHERS = {
     "ne": np.not_equal, "neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert,
 }  # fmt: skip
 # By the dtype of both operands: the ufuncs that are one primitive, and that mean the same in Python and in NumPy.
-_DIRECT = {
+_DIRECT: dict[Any, set[Any]] = {
     FLOAT: {np.add, np.subtract, np.multiply, np.negative, np.absolute, *COMPARISONS},
     BOOL: {np.bitwise_and, np.bitwise_or},
 }
