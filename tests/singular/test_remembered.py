@@ -231,3 +231,20 @@ def test_a_series_that_terminates_has_the_derivative_of_those_that_do_not():
         return total
 
     assert_allclose(pg.jit(pg.grad(power), backend="vm")(2.0), 2.25 * np.log(1.5), rtol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::plaingrad.FallbackWarning")
+@pytest.mark.parametrize("key_of", [lambda x: x.tobytes(), lambda x: hash(x.tobytes()), lambda x: str(x)])
+def test_a_hit_on_a_key_that_python_computes_is_refused(key_of):
+    last = {"key": None, "value": 0.0}
+
+    def square(x):
+        if (key := key_of(x)) != last["key"]:
+            last["key"], last["value"] = key, np.sum(x**2)
+        return last["value"]
+
+    x, gradient = np.array([1.0, 2.0]), pg.jit(pg.grad(square), backend="vm")
+    square(x + 1)
+    assert_allclose(gradient(x), 2 * x)
+    with pytest.raises(pg.DifferentiationError, match="looked up by a key"):
+        gradient(x)

@@ -13,6 +13,7 @@ from plaingrad.primitives.checks import Check
 from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.control import Control, Map, conform
 from plaingrad.primitives.elementwise import Surrogate
+from plaingrad.singular.computed_keys import refusing_hits
 from plaingrad.singular.decisions import flat_decisions
 from plaingrad.singular.instrumentation import Tally, instrument
 from plaingrad.singular.limit import CoveredLimit, Limit
@@ -38,6 +39,8 @@ class Watched:
 
     def __init__(self, region: Region, count: int, order: int = 1, *, remembers: bool = False) -> None:
         analysis, active = prepared(region, count)
+        if remembers and (region := refusing_hits(analysis)) is not analysis.region:
+            analysis, active = prepared(region, count)
         if (region := with_roots(analysis.region)) is not analysis.region:
             analysis, active = prepared(region, count)
         # A parameter that decides on a trap, and has no derivative without its code, would get no slow path.

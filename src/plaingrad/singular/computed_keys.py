@@ -1,0 +1,63 @@
+"""Refuses the derivative of a remembered result whose key Python computes, since no point nearby can be tried.
+
+before:  key = hash(x.tobytes());  if key != last: last, value = key, f(x)
+after:   key = hash(x.tobytes());  require(key != last, DifferentiationError);  last, value = key, f(x)
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from plaingrad.ir import Atom, Node, Region, is_inexact
+from plaingrad.passes.copying import Copy
+from plaingrad.primitives.checks import require
+from plaingrad.primitives.control import If
+from plaingrad.primitives.elementwise import Where
+from plaingrad.singular.watchpoints import Analysis
+from plaingrad.staging.errors import DifferentiationError
+from plaingrad.staging.staged import wrap
+
+_MESSAGE = (
+    "a remembered result is looked up by a key that Python computes, and so has no derivative. "
+    "Compare the arrays themselves, as with np.array_equal."
+)
+
+
+def refusing_hits(analysis: Analysis) -> Region:
+    """The region itself, unless a test of such a key decides whether to do the work and store the key."""
+    region, activity = analysis.region, analysis.activity
+    sites = [n for n in region.all_nodes() if n.primitive.opaque_flow and not activity.varied.isdisjoint(n.inputs)]
+    keyed = analysis.dependence.forward_slice(sites) if sites else set()
+    answers = (var for node in keyed if isinstance(node, Node) and node.primitive.opaque_flow for var in node.results)
+    keys = {var for var in answers if not is_inexact(var.type.dtype)}
+    choices: dict[Atom, list[Node]] = defaultdict(list)
+    for node in region.all_nodes() if keyed else ():
+        if isinstance(node.primitive, If | Where) and node.inputs[0] in keyed and not node.inputs[0].type.shape:
+            choices[node.inputs[0]].append(node)
+    misses: dict[Node, bool] = {}
+    for nodes in choices.values():
+        for truth in True, False:
+            pairs = [(pair if truth else pair[::-1]) for node in nodes for pair in _alternatives(node)]
+            works = any(new in activity and old not in activity.varied for new, old in pairs)
+            # A key of another type than the old one is handed on as it is, with a tag.
+            stores = any(new in keys and old not in keys for new, old in pairs) or not keys.isdisjoint(region.results)
+            if works and stores:
+                misses[nodes[0]] = truth
+    return _Refusing(misses).region(region) if misses else region
+
+
+def _alternatives(node: Node) -> Iterator[Sequence[Atom]]:
+    """For each result, what it is if the condition holds, and if not."""
+    return zip(*(branch.results for branch in node.regions)) if node.regions else iter([node.inputs[1:]])
+
+
+class _Refusing(Copy):
+    def __init__(self, misses: dict[Node, bool]) -> None:
+        super().__init__()
+        self.misses = misses
+
+    def node(self, node: Node) -> Sequence[Atom]:
+        if node in self.misses:
+            require(wrap(self[node.inputs[0]]) == self.misses[node], DifferentiationError, _MESSAGE)
+        return super().node(node)
