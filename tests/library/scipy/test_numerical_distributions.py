@@ -23,3 +23,8 @@ def test_values_are_scipys_and_derivatives_its_differences(f, point):
     value, gradient = pg.jit(pg.value_and_grad(f), fallback="error", backend="vm")(point)
     assert_allclose(value, f(point), rtol=1e-12)
     assert_allclose(gradient, [(f(point + e) - f(point - e)) / 2e-4 for e in 1e-4 * np.eye(3)], rtol=1e-5)
+
+
+def test_the_jump_of_the_stable_density_has_no_derivative():
+    slopes = pg.jit(pg.grad(lambda p: stats.levy_stable.logpdf(p[0], p[1], 0.0)), backend="vm")(np.ones(2))
+    assert_allclose(slopes, [-1, np.nan])

@@ -49,9 +49,8 @@ class Budget(DynamicallyScoped):
     def lifting(self, box: object) -> list[Hint | None]:
         """The hint that exempts the value which holds this box, if that leaves little room for others."""
         hint = self._holders.get(box)
-        return (
-            [hint] if hint in self._bulky and sum(x == hint for x in self.refused.values()) <= MOST_READMITTED else []
-        )
+        left_out = sum(each == hint for each in self.refused.values())
+        return [hint] if hint in self._bulky and left_out <= MOST_READMITTED else []
 
     def allows_object(self, source: Source) -> bool:
         return len(self.taken.inputs) - self._free_inputs < LONGEST_CONTAINER or self.allows(source)

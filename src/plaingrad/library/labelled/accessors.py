@@ -14,21 +14,10 @@ from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.values.objects import Arguments, ContainerKind, Keywords, MutableObject, Value
 from plaingrad.frontend.values.queries import class_of, contents, is_number, items_in
 from plaingrad.ir import BOOL, FLOAT
-from plaingrad.library.labelled import executor, formats, inspection, methods, reductions
+from plaingrad.library.labelled import executor, formats, inspection, methods, operands, reductions
 from plaingrad.library.labelled.executor import refuse
 from plaingrad.library.labelled.expressions import Apply, Invoke
-from plaingrad.library.labelled.operands import (
-    Accessor,
-    Question,
-    call_of,
-    format_in,
-    is_data,
-    labels_in,
-    new_data,
-    parts_in,
-    replay,
-    schema_of,
-)
+from plaingrad.library.labelled.operands import Accessor, Question, call_of, format_in, is_data, replay, schema_of
 from plaingrad.primitives.shapes import StopGradient
 
 INDEXERS = {"loc", "iloc", "at", "iat"}
@@ -115,13 +104,19 @@ def move(box: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> Va
 def sort(box: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> Value:
     """The library orders a copy that has real keys, and the numbers follow by position."""
     question, given = Question(), methods.by_name(box, name, args, kwargs)
-    is_frame = format_in(box) is formats.FRAME
     if "axis" in given or not format_in(box).is_pandas:
         refuse(f"{name} along this axis")
-    keys = _named_parts(box, {"by": given.get("by", given.get("columns"))}) if is_frame else range(len(parts_in(box)))
-    parts = [StopGradient()(x) if n in keys and x.dtype.kind == "f" else x for n, x in enumerate(parts_in(box))]
-    operands = question.data(box), question.data(new_data(labels_in(box), parts, box.origins), keys=keys), name
-    return executor.rearrange(question, call_of(_in_order, operands, {k: question.key(x) for k, x in given.items()}))
+    keys = _columns(box, given.get("by", given.get("columns"))) if format_in(box) is formats.FRAME else [0]
+    parts = [StopGradient()(x) if x.dtype.kind == "f" else x for x in operands.parts_in(box)]
+    keyed = question.data(operands.new_data(operands.labels_in(box), parts, box.origins), keys=keys)
+    options = {key: question.key(x) for key, x in given.items()}
+    return executor.rearrange(question, call_of(_in_order, (question.data(box), keyed, name), options))
+
+
+def _columns(box: MutableObject, names: Value) -> list[int]:
+    if not all(type(name) in (str, int) for name in (_items(names) if class_of(names) is list else [names])):
+        refuse("a key that is not named by a string or an int")
+    return _named_parts(box, {"by": names})
 
 
 def _in_order(table: Any, keyed: Any, name: str, /, ignore_index: bool = False, **options: Any) -> Any:
@@ -135,16 +130,15 @@ def _in_order(table: Any, keyed: Any, name: str, /, ignore_index: bool = False, 
 
 def merge(left: MutableObject, name: str, args: Arguments, kwargs: Keywords) -> Value:
     question, given = Question(), methods.by_name(left, name, args, kwargs)
-    tables, operands = {"left": left, "right": given.pop("right", None)}, []
-    for side, table in tables.items():
-        names = given.get("on") or given.get(f"{side}_on")
-        if not is_data(table) or not (names or given.get(f"{side}_index")):
-            refuse("a merge that does not name its keys")
-        keys = _named_parts(table, {"on": names})
+    tables = []
+    for side, table in ("left", left), ("right", given.pop("right", None)):
+        if not is_data(table):
+            refuse("a merge with anything but a table")
+        keys = [] if given.get(f"{side}_index") is True else _columns(table, given.get("on", given.get(f"{side}_on")))
         if any(schema_of(table).dtypes[n].kind in "fc" for n in keys):
             refuse("a merge on floats")
-        operands.append(question.data(table, keys=keys))
-    return executor.rearrange(question, call_of(name, operands, {k: question.key(x) for k, x in given.items()}))
+        tables.append(question.data(table, keys=keys))
+    return executor.rearrange(question, call_of(name, tables, {key: question.key(x) for key, x in given.items()}))
 
 
 BY_KEYS = {"sort_values": sort, "nlargest": sort, "nsmallest": sort, "merge": merge}

@@ -192,6 +192,19 @@ def _misfit(parameters: Parameters, x: Staged) -> Staged:
     return parameters[0] @ x - parameters[1]
 
 
+@implements(optimize.lsq_linear)
+@takes_callbacks("bounds")
+def lsq_linear(A: ArrayLike, b: ArrayLike, bounds: Any = (-np.inf, np.inf), **options: Any) -> Reported:
+    if (matrix := start(A)).ndim != 2 or (targets := start(b)).ndim != 1:
+        raise Unsupported("lsq_linear is compiled only for a matrix and a vector")
+    given, limits = [matrix, targets], _limits(bounds, matrix.shape[1])
+    kinds = {"x": matrix.shape[1:], "cost": float, "fun": targets.shape, "success": bool, "status": int}
+    fields, cost = delegate(optimize.lsq_linear, kinds, *given, limits, **options), _cost(_misfit, "linear")
+    fields["x"] = x = minimiser(cost, [*given, as_real(1.0)], fields["x"], fields["success"], limits)
+    fields["cost"] = differentiated_as(fields["cost"], lambda *point: half_square(_misfit(*point)), given, x)
+    return assemble(Reported, **fields | {"fun": differentiated_as(fields["fun"], _misfit, given, x)})
+
+
 @implements(optimize.nnls)
 def nnls(A: ArrayLike, b: ArrayLike, *, maxiter: Any = None) -> tuple[Staged, Staged]:
     matrix, targets = as_real(A), as_real(b)

@@ -17,11 +17,13 @@ from plaingrad.library.support.operands import NDArray, strong
 from plaingrad.library.support.pure_calls import agrees, modelled, pure_call
 from plaingrad.library.support.replicas import substitutes, traced
 from plaingrad.library.support.results import fresh_array, weak
-from plaingrad.primitives.elementwise import where
+from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.special.surrogates import finite, held
+from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Staged
 
+_held = traced(held)
 _kolmogorov = declare_function("_kolmogn", _ksstats.kolmogn, None, ESTIMATED, None)
 
 
@@ -43,33 +45,46 @@ def kolmogorov_density(n: ArrayLike, x: ArrayLike) -> Staged:
 def kolmogorov_quantile(n: ArrayLike, q: ArrayLike, cdf: ArrayLike = True) -> Staged:
     n, q, cdf = np.broadcast_arrays(strong(n), double(q), strong(cdf))
     (x,) = pure_call(_ksstats.kolmogni, [q.type], n, q, cdf)
-    return fresh_array(
-        implicit(lambda p, x: _kolmogorov(p[0], x, p[1]) - p[2], [n, cdf, q], x, True, solve_elementwise)
-    )
+    x = implicit(lambda p, x: _kolmogorov(p[0], x, p[1]) - p[2], [n, cdf, q], x, True, solve_elementwise)
+    return fresh_array(x)
 
 
 def _declare_stable(original: Callable[..., float]) -> None:
     names = "quad_eps", "piecewise_x_tol_near_zeta", "piecewise_alpha_tol_near_one"
 
-    def sample(x: float, alpha: float, beta: float, *tolerances: float) -> float:
+    def sample(x: float, alpha: float, beta: float, centre: float, *tolerances: float) -> float:
+        alpha = centre if abs(centre - 1) < tolerances[2] else alpha
         try:
             is_valid = 0 < alpha <= 2 and abs(beta) <= 1
             return original(x, alpha, beta, **dict(zip(names, tolerances))) if is_valid else np.nan
         except ValueError:  # It has failed to bracket the peak of its integrand.
             return np.nan
 
-    estimate = declare_function(original.__name__, np.vectorize(sample, [float]), *[ESTIMATED] * 3, *[None] * 3)
+    estimate = declare_function(original.__name__, np.vectorize(sample, [float]), *[ESTIMATED] * 3, *[None] * 4)
 
     def call(x: Staged, alpha: Staged, beta: Staged, **options: Any) -> Staged:
+        """SciPy rounds an alpha near 1, where the density may jump, so it has no derivative there."""
         point = list(map(double, (x, alpha, beta)))
         (value,) = pure_call(original, [point[0].type], *point, **options)
-        return modelled(value, estimate(*point, *(double(options[name]) for name in names)))
+        unknown = scale(point[1], where(abs(held(point[1]) - 1) < options[names[2]], np.nan, 0.0))
+        return modelled(value, unknown + estimate(*point, held(point[1]), *(double(options[name]) for name in names)))
 
     substitutes(original)(traced(call))
 
 
-_declare_stable(_levy_stable._pdf_single_value_piecewise_Z0)
-_declare_stable(_levy_stable._cdf_single_value_piecewise_Z0)
+def _unless_at_jump(name: str, self: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+    """The original shifts `loc` at an alpha of 1, by a test that would ask for a limit across the jump there."""
+    alpha = np.asarray(self._parse_args(*args, **kwargs)[0][0], float)
+    if self._parameterization() == "S1" and np.any(_held(alpha) == 1):
+        raise Unsupported("levy_stable is given an alpha of 1")
+    return getattr(stats.rv_continuous, name)(self, x, *args, **kwargs)
+
+
+for _name in "pdf", "cdf":
+    _declare_stable(getattr(_levy_stable, f"_{_name}_single_value_piecewise_Z0"))
+    _declare_stable(getattr(_levy_stable, f"_{_name}_single_value_piecewise_Z1"))
+substitutes(type(stats.levy_stable).pdf)(lambda *args, **kwargs: _unless_at_jump("pdf", *args, **kwargs))
+substitutes(type(stats.levy_stable).cdf)(lambda *args, **kwargs: _unless_at_jump("cdf", *args, **kwargs))
 
 _NORMAL_NODES, _SCALE_NODES = np.arange(-9, 9, 1 / 8), np.arange(-5, 3.5, 1 / 32)[:, None]
 NORMAL_FROM = 100_000  # The degrees of freedom from which SciPy takes the standard deviation as known.
@@ -91,17 +106,15 @@ def _studentized_range(method: str, q: Staged, k: Staged, df: Staged) -> Staged:
     terms = between ** (k - 1) if method == "_cdf" else (k - 1) * between ** (k - 2) * np.exp(logs) * _bell(top)
     model = np.sum(weights * bottom * terms) / np.sum(weights)
     (value,) = pure_call(_real_range, [q.type], method, q, k, df)
-    return modelled(value, model, agrees(value, model))
+    return modelled(value, model, agrees(value, model) & np.isfinite(value))
 
 
-@substitutes(type(stats.studentized_range)._pdf)
-def _range_density(self: object, x: NDArray, k: NDArray, df: NDArray) -> Any:
-    return np.vectorize(functools.partial(_studentized_range, "_pdf"), [float])(x, k, df)[()]
+def _each_range(method: str, *point: NDArray) -> Any:
+    return np.vectorize(functools.partial(_studentized_range, method), [float])(*point)[()]
 
 
-@substitutes(type(stats.studentized_range)._cdf)
-def _range_cdf(self: object, x: NDArray, k: NDArray, df: NDArray) -> Any:
-    return np.vectorize(functools.partial(_studentized_range, "_cdf"), [float])(x, k, df)[()]
+substitutes(type(stats.studentized_range)._pdf)(lambda self, *point: _each_range("_pdf", *point))
+substitutes(type(stats.studentized_range)._cdf)(lambda self, *point: _each_range("_cdf", *point))
 
 
 def _bell(x: Any) -> Any:
