@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from plaingrad.ir import Atom, Node, Region, is_inexact
+from plaingrad.ir import Atom, Const, Node, Region, is_inexact
 from plaingrad.passes.copying import Copy
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import If
@@ -40,9 +40,9 @@ def refusing_hits(analysis: Analysis) -> Region:
         for truth in True, False:
             pairs = [(pair if truth else pair[::-1]) for node in nodes for pair in _alternatives(node)]
             works = any(new in activity and old not in activity.varied for new, old in pairs)
-            # A key of another type than the old one is handed on as it is, with a tag.
-            stores = any(new in keys and old not in keys for new, old in pairs) or not keys.isdisjoint(region.results)
-            if works and stores:
+            # Where the new key is of another type than the old, only a constant tag tells that it has been stored.
+            marks = (new for new, old in pairs if new != old and not is_inexact(new.type.dtype))
+            if works and any(new in keys or isinstance(new, Const) for new in marks):
                 misses[nodes[0]] = truth
     return _Refusing(misses).region(region) if misses else region
 
