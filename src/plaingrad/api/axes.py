@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -13,7 +14,6 @@ from plaingrad.api.transformed import is_staging
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.structures.pytrees import Tree, children_of
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Scalar
 
 T = TypeVar("T")

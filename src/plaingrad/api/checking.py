@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -18,7 +18,6 @@ from plaingrad.frontend.structures.pytrees import Tree, flatten
 from plaingrad.frontend.values.callables import Partial
 from plaingrad.frontend.values.objects import Arguments, Value
 from plaingrad.ir import is_inexact
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Array, lift, wrap
 
 Leaves = tuple[Any, ...]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, TypeVar
 
 from plaingrad.api import region_results
@@ -25,7 +25,6 @@ from plaingrad.ir.graph import clock
 from plaingrad.primitives import control
 from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.shapes import empty, zeros
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import DifferentiationError
 from plaingrad.staging.staged import Operand, Staged, atom_of, lift, wrap
 from plaingrad.transforms.rules import all_checked, checked

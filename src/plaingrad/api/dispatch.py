@@ -6,6 +6,7 @@ import functools
 import traceback
 from collections import deque
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from types import CellType
 from typing import Any, NamedTuple
 
@@ -23,7 +24,6 @@ from plaingrad.frontend.runtime.recording import Recording, TypeGuardFailure
 from plaingrad.frontend.runtime.sites import Changes
 from plaingrad.frontend.state.hints import Decision, Hint, Profile, promotion_hint
 from plaingrad.ir import cursor
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import FailedSpeculation, Refusal, Retry
 

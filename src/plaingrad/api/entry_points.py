@@ -12,6 +12,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from types import CellType
 from typing import Any
 
@@ -29,7 +30,6 @@ from plaingrad.mixed_mode import profitability
 from plaingrad.mixed_mode.cursors import Cursor
 from plaingrad.mixed_mode.instrumentation import BREAK, END, RETURN, Layout
 from plaingrad.mixed_mode.regions import Region
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import FallbackError
 
 HOT = 200  # The visits after which code is staged that is not staged at once.

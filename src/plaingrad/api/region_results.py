@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 from plaingrad.api.derivatives import Backward, Pullback
 from plaingrad.frontend.structures.pytrees import children_of, node_like
 from plaingrad.frontend.values.objects import MutableObject, Value
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.places import Shared
 from plaingrad.staging.staged import Array
 

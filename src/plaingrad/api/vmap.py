@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -29,7 +30,6 @@ from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.shapes import empty, reshape, to_axis, without_entry
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.axis_order import C_ORDER, UNKNOWN_ORDER
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell

@@ -11,9 +11,9 @@ import operator
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import FailedSpeculation
 
 MISS = object()

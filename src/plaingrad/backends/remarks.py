@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import enum
+from dataclasses import dataclass
 
 from plaingrad.ir import Location
-from plaingrad.quick_dataclasses import dataclass
 
 
 class RemarkKind(enum.StrEnum):

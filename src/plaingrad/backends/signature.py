@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
-
-from plaingrad.quick_dataclasses import dataclass
 
 
 class Form(enum.Enum):

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -38,7 +39,6 @@ from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.frontend.values.queries import map_items
 from plaingrad.ir import NOWHERE, Builder, Effect, Location, cursor
 from plaingrad.primitives.stacks import limiting_tapes
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import errors, hooks, patches
 from plaingrad.staging.errors import (
     Unsupported,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from plaingrad.backends.guard_program import Op
@@ -26,7 +27,6 @@ from plaingrad.ir import OBJECT, ArrayType, Effect, Location, Node, Region
 from plaingrad.primitives.checks import Exact
 from plaingrad.primitives.draws import Seed, StreamEffect
 from plaingrad.primitives.python import PyExecute
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import (
     FailedSpeculation,
     IntOverflow,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TypeVar, cast
 
 from plaingrad.frontend.capture.slices import Passed
@@ -25,7 +26,6 @@ from plaingrad.primitives import views
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.cloning import inline
 from plaingrad.primitives.control import conform
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell, Place, Shared
 from plaingrad.staging.staged import Array, Scalar, Staged, lift, wrap

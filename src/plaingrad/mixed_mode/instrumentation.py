@@ -16,7 +16,7 @@ import ast
 import copy
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -25,7 +25,6 @@ from plaingrad.frontend.syntax.scopes import own_nodes, scope_of
 from plaingrad.frontend.syntax.source import FunctionNode, enclosing_class, nested_codes
 from plaingrad.frontend.syntax.templates import parse, position_of
 from plaingrad.mixed_mode.cursors import unshared
-from plaingrad.quick_dataclasses import dataclass
 
 END, BREAK, RETURN = 1 << 20, -1, -2  # The other values of `_at_`. The first skips the rest of a block.
 Places = Mapping[Any, Any]  # Points or call sites, by their nodes.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -16,7 +17,6 @@ from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Const, Effect
 from plaingrad.primitives.control import Map, cond, trace
 from plaingrad.primitives.elementwise import Elementwise, add, less, multiply, subtract, where
 from plaingrad.primitives.shapes import Axes, Mapped, size_atoms, to_axis
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import FailedSpeculation, IntOverflow
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import builtin, register

@@ -7,14 +7,13 @@ They have no rules: each transform and each backend handles them itself. Values 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 from plaingrad.ir import BOOL, INDEX, ArrayType, Atom, Builder, Const, Function, Node, Region, Var, atom_size
 from plaingrad.ir.verifier import require_types
 from plaingrad.primitives.shapes import reshape
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin, seen_from_outside
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Index, Input, Staged, atom_of, wrap

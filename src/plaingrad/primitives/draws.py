@@ -11,6 +11,7 @@ import functools
 import operator
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,7 +21,6 @@ from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.indexing import POINT, Write, read_item
 from plaingrad.primitives.native import AddressOf, Exports, NativeCall, Symbol
 from plaingrad.primitives.shapes import broadcast, element_count, empty, reshape
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import DifferentiationError
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Staged

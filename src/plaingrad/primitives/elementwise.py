@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -16,7 +17,6 @@ from plaingrad.ir import BOOL, ArrayType, Atom, cursor
 from plaingrad.ir.types import scalar_type
 from plaingrad.primitives import shapes
 from plaingrad.primitives.shapes import Axes, Mapped, broadcast, common_shape, or_zeros
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.loci import Kind, Locus, poles, tie
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register

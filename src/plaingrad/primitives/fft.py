@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from plaingrad.primitives.complexes import complex_dtype, conjugate, part_dtype,
 from plaingrad.primitives.elementwise import Cast, bitwise_or, equal, multiply, where
 from plaingrad.primitives.indexing import Write
 from plaingrad.primitives.shapes import Iota, Linear, move_axis, replaced, reshape, size_atoms, zeros
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Index, Int, Staged, Tangents
 from plaingrad.staging.traits import Cost

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,6 @@ from plaingrad.ir import INDEX, ArrayType, Atom, Size, atom_size, zero
 from plaingrad.primitives import shapes
 from plaingrad.primitives.elementwise import add, equal, multiply, where
 from plaingrad.primitives.shapes import Axes, Iota, Mapped, Moving, ViewOperation, common_shape, reshape, size_atoms
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Index, Input, Int, Staged, Tangent, Tangents, atom_of, size_of, wrap

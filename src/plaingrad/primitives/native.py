@@ -10,12 +10,12 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Effect
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.traits import Cost
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from plaingrad.ir import ArrayType, Atom, Effect, Location, Var
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import DifferentiationError
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +16,6 @@ from plaingrad.primitives.elementwise import Cast, Ufunc, add, divide, equal, mu
 from plaingrad.primitives.indexing import read_item, read_span, write_item
 from plaingrad.primitives.shapes import Mapped, broadcast, element_count, empty, permute, reshape
 from plaingrad.primitives.ufuncs import absolute, floor_divide, maximum, minimum
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.loci import Kind, Locus
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register

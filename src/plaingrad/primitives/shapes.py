@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from plaingrad.ir import INDEX, ArrayType, Atom, Region, Size, atom_size, size_atom, zero
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import builtin, register
 from plaingrad.staging.staged import Index, Input, Int, Staged, Tangent, Tangents, atom_of, size_of, wrap

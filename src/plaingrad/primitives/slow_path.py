@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +12,6 @@ from plaingrad.ir import ArrayType, Atom, Const, Location, Region
 from plaingrad.primitives.control import cond, conform
 from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.reductions import everywhere
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Staged
 

@@ -12,7 +12,7 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -21,7 +21,6 @@ from plaingrad.ir import ArrayType, Atom, Node, atom_size
 from plaingrad.primitives.checks import Check
 from plaingrad.primitives.elementwise import subtract
 from plaingrad.primitives.shapes import Axes, Mapped, Moving, element_count, empty, or_zeros, size_atoms, to_axis
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Index, Input, Int, Staged, Tangents, atom_of
 from plaingrad.staging.traits import Indexing

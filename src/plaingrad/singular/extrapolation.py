@@ -9,12 +9,11 @@ for a fractional power of h. The best estimate is the most accurate that agrees 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from plaingrad.quick_dataclasses import dataclass
 
 Floats = NDArray[np.float64]
 Flags = Any  # An array of bools.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from plaingrad.primitives import ufuncs
 from plaingrad.primitives.elementwise import Cast, Divide, Elementwise, Multiply, Where, equal, where
 from plaingrad.primitives.reductions import everywhere, sum_to_shape
 from plaingrad.primitives.shapes import zeros
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.singular.watchpoints import OUTCOMES, Doubt, Watchpoint
 from plaingrad.staging.loci import Kind
 from plaingrad.staging.staged import Input, Staged, atom_of, wrap

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,7 +12,6 @@ from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.reductions import sum_to_shape
 from plaingrad.primitives.shapes import Axes, to_axis, zeros
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.singular.problem import Problem, ProblemPath, for_each_item, with_parameters
 from plaingrad.staging.staged import Input, Int, Staged, Tangents, size_of
 from plaingrad.transforms import forward, reverse

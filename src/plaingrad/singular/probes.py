@@ -10,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,6 @@ from plaingrad.primitives.reductions import everywhere, sum_to_shape
 from plaingrad.primitives.shapes import to_axis, zeros
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.primitives.ufuncs import power
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.singular.instrumentation import Tally
 from plaingrad.singular.problem import Problem, ProblemPath, for_each_item
 from plaingrad.singular.watchpoints import Doubt

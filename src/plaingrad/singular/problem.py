@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
@@ -12,7 +12,6 @@ from plaingrad.ir import ArrayType, Atom, Location, Region, Size
 from plaingrad.primitives.control import conform, trace
 from plaingrad.primitives.shapes import Axes, with_entry, without_entry
 from plaingrad.primitives.slow_path import SlowPath
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.singular.watchpoints import Doubt
 from plaingrad.staging.staged import Input, Staged, atom_of
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from plaingrad.ir import Atom, Node, Var
 from plaingrad.passes.rewriting import number
@@ -11,7 +11,6 @@ from plaingrad.primitives.elementwise import Add, Divide, Elementwise, Multiply,
 from plaingrad.primitives.indexing import Gather, Read
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import Broadcast, Permute, Reshape
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.transforms.activity import Activity
 
 _DEPTH = 8

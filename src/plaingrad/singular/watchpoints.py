@@ -11,6 +11,7 @@ from __future__ import annotations
 import enum
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -27,7 +28,6 @@ from plaingrad.primitives.elementwise import Cast, Surrogate, Where
 from plaingrad.primitives.reductions import Extremum
 from plaingrad.primitives.shapes import StopGradient
 from plaingrad.primitives.slow_path import SlowPath
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.singular.iterations import exits_of_iteration, iterates
 from plaingrad.singular.quantities import Quantity
 from plaingrad.staging.loci import Kind, Locus

@@ -13,6 +13,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,6 @@ from plaingrad.primitives.shapes import Iota, broadcast, common_shape, element_c
 from plaingrad.primitives.slow_path import SlowPath
 from plaingrad.primitives.stacks import Push
 from plaingrad.primitives.ufuncs import maximum
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin, Primitive
 from plaingrad.staging.staged import Staged, Tangent, Tangents, atom_of, wrap
 from plaingrad.transforms import rules

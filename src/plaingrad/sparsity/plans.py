@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,6 @@ import numpy as np
 from plaingrad.backends.lazy_compilation import LazyExecutable, apply, function_of
 from plaingrad.ir import INDEX, ArrayType, Atom, Region
 from plaingrad.primitives.control import has_loops
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.sparsity.dependences import VERTEX
 from plaingrad.sparsity.patterns import colour_columns, find_hubs, find_pattern
 from plaingrad.staging.primitive import Builtin

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Staged
 
 

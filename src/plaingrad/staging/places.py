@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 from plaingrad.ir import ArrayType, Atom
 from plaingrad.ir.graph import clock
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.axis_order import C_ORDER
 
 

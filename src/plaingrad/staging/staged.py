@@ -9,12 +9,12 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from plaingrad.ir import DTYPES, INDEX, OBJECT, ArrayType, Atom, Const, Size, Var
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import hooks
 from plaingrad.staging.axis_order import AxisOrder
 from plaingrad.staging.errors import NeedsValue, Unsupported

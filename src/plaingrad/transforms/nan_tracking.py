@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,6 @@ from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Max, Sum
 from plaingrad.primitives.shapes import Barrier, Empty, broadcast, zeros
 from plaingrad.primitives.slow_path import SlowPath
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Int, Staged, atom_of, lift, wrap
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.propagation import ArrayPropagation, Derivatives

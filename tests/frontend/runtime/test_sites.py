@@ -206,3 +206,10 @@ def test_a_sites_write_is_kept_if_later_code_reaches_that_memory_by_another_name
     (plain, expected), (loss, grid) = program(), program()
     assert pg.jit(pg.grad(loss), fallback="allow", backend="vm")(1.0) == plain(1.0)
     assert grid.tolist() == expected.tolist()
+
+
+def test_an_array_from_python_goes_back_to_it_in_its_order_of_axes():
+    seen = []
+    make, look = pg.opaque(lambda: np.ones((3, 4), order="F")), pg.opaque(lambda array: seen.append(array.strides))
+    pg.jit(pg.grad(lambda x: look(make()) or x), backend="vm")(1.0)
+    assert seen == [make().strides]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from plaingrad.backends.cpu.arithmetic import DType, type_of
@@ -12,7 +12,6 @@ from plaingrad.backends.cpu.llvm.types import I1, I8, PTR, Type
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, dense_strides, product, value_of
 from plaingrad.primitives.indexing import POINT
-from plaingrad.quick_dataclasses import dataclass
 
 T = TypeVar("T")
 

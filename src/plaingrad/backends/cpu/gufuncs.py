@@ -14,6 +14,7 @@ import functools
 import importlib
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,6 @@ from plaingrad.primitives.control import Loop, Map, cond, conform
 from plaingrad.primitives.elementwise import bitwise_and, equal, less, less_equal, not_equal
 from plaingrad.primitives.reductions import Max
 from plaingrad.primitives.shapes import element_count, move_axis
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Input, atom_of, wrap
 from plaingrad.staging.traits import Cost

@@ -12,6 +12,7 @@ from __future__ import annotations
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from plaingrad.primitives import cost_model, elementwise
 from plaingrad.primitives.elementwise import add, bitwise_and, less, multiply, subtract, where
 from plaingrad.primitives.indexing import Accumulate, Read, Write
 from plaingrad.primitives.shapes import empty
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms.carrying import Carrying
 

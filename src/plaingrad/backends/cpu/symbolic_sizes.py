@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.primitives import cost_model
-from plaingrad.quick_dataclasses import dataclass
 
 
 @dataclass(frozen=True)

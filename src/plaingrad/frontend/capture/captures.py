@@ -12,6 +12,7 @@ import inspect
 import sys
 import threading
 from collections.abc import Hashable
+from dataclasses import dataclass
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -48,7 +49,6 @@ from plaingrad.frontend.values.objects import EXTERNAL, RECIPES, UNBOUND, Argume
 from plaingrad.frontend.values.queries import contents, map_items, rebuilt
 from plaingrad.ir import DTYPES, ArrayType, Builder, Const
 from plaingrad.ir.location import is_installed
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import hooks, patches
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import reprlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
@@ -15,7 +16,6 @@ from plaingrad.backends.signature import Form
 from plaingrad.frontend.capture import overlaps
 from plaingrad.frontend.values.queries import with_open_sizes
 from plaingrad.ir import OBJECT, ArrayType
-from plaingrad.quick_dataclasses import dataclass
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), type, range, list, tuple, np.dtype, np.generic)
 

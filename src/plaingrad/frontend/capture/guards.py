@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from plaingrad.backends.guard_program import ContextLookup, GuardProgram, GuardStep, Op
-from plaingrad.quick_dataclasses import dataclass
 
 
 @dataclass(frozen=True)

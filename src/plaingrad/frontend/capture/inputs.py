@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -18,7 +19,6 @@ from plaingrad.frontend.state.session import session
 from plaingrad.frontend.syntax.source import an_instance_of
 from plaingrad.frontend.values.objects import EXTERNAL, PyObject, Value
 from plaingrad.ir import OBJECT, ArrayType, Atom, Builder, Var
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.axis_order import AxisOrder
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell

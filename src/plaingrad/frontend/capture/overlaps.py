@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from plaingrad.primitives import views
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.axis_order import AxisOrder
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array

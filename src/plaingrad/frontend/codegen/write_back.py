@@ -10,7 +10,7 @@ import functools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
@@ -27,7 +27,6 @@ from plaingrad.frontend.values.objects import Deferred, MutableObject, Value
 from plaingrad.ir import OBJECT, Atom, Builder, FrameState, current_builder, cursor
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.safepoints import with_recipe
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import DifferentiationError, Unsupported
 from plaingrad.staging.places import Cell, Place, journal
 from plaingrad.staging.staged import Array

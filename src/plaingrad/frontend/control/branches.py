@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
@@ -29,7 +30,6 @@ from plaingrad.ir.graph import clock
 from plaingrad.primitives.checks import SPECIALISED, Check
 from plaingrad.primitives.control import If
 from plaingrad.primitives.elementwise import bitwise_or, equal, invert
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.places import Place
 from plaingrad.staging.staged import Scalar, atom_of
 

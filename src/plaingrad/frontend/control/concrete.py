@@ -6,7 +6,7 @@ They only guide speculation, which is always checked. So one that is dear to com
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from plaingrad.frontend.capture.captures import captured
 from plaingrad.frontend.capture.slices import Passed
 from plaingrad.frontend.state.session import session
 from plaingrad.ir import OBJECT, Atom, Builder, Const, Node, Var
-from plaingrad.quick_dataclasses import dataclass
 
 MOST_SECONDS = 0.25  # For one question.
 

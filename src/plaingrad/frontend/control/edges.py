@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ from plaingrad.ir import ArrayType, Atom, Builder, Const, zero
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import equal
 from plaingrad.primitives.shapes import empty
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.places import Cell, Clobbered, Place, Shared
 from plaingrad.staging.staged import Array, Scalar, Staged, atom_of
 

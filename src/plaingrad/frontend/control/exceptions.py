@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from plaingrad.frontend.codegen import marshalling, write_back
@@ -37,7 +37,6 @@ from plaingrad.primitives.draws import StreamEffect
 from plaingrad.primitives.elementwise import bitwise_or, invert, less, less_equal, negative
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Max
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Outgrown, Retry, Unsupported
 from plaingrad.staging.staged import wrap
 

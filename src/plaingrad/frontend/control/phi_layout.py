@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 from plaingrad.frontend.state.session import session
@@ -13,7 +13,6 @@ from plaingrad.frontend.values.objects import ContainerKind, MutableObject, PyOb
 from plaingrad.frontend.values.queries import assemble, same
 from plaingrad.ir import ArrayType, Atom, Const, Var, atom_size
 from plaingrad.primitives.views import existing_if
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.places import Cell, Shared
 from plaingrad.staging.staged import Array, Scalar, ViewStep
 

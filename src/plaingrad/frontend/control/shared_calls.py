@@ -12,7 +12,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 from plaingrad.frontend.capture.captures import captured
@@ -41,7 +41,6 @@ from plaingrad.ir.graph import clock
 from plaingrad.primitives.cloning import closed
 from plaingrad.primitives.control import Call, conform
 from plaingrad.primitives.draws import StreamEffect
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.axis_order import AxisOrder
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import AliasConflict, Cell, Place, journal

@@ -7,6 +7,7 @@ after:   tag = maximum(tag, FLOAT64 if c else 0)  tag = maximum(tag, FLOAT64 if 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from plaingrad.frontend.values.queries import is_static, same
 from plaingrad.ir import INDEX, ArrayType, Atom, Var
 from plaingrad.primitives.elementwise import greater, greater_equal, less, less_equal, where
 from plaingrad.primitives.promotion import python_type
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Operand, Scalar, atom_of
 
 ENTRY, BACK = 0, 1  # The edges into the head of a loop.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 from plaingrad.frontend.capture.captures import captured
@@ -10,7 +11,6 @@ from plaingrad.frontend.fallback.scripts import Script
 from plaingrad.frontend.state.hints import Decision
 from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values.objects import Value
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.places import Place
 
 SHARED = "code that runs in Python changes it"

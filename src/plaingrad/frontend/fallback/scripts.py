@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -28,8 +28,7 @@ from plaingrad.ir import INDEX, OBJECT, ArrayType, Atom, cursor
 from plaingrad.primitives import views
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.python import PyExecute
-from plaingrad.quick_dataclasses import dataclass
-from plaingrad.staging.axis_order import C_ORDER, UNKNOWN_ORDER
+from plaingrad.staging.axis_order import C_ORDER, AxisOrder
 from plaingrad.staging.places import Cell, Clobbered
 from plaingrad.staging.staged import Array, Scalar, wrap
 
@@ -306,7 +305,9 @@ def _build(outcome: Outcome, atoms: Iterator[Atom], arguments: Sequence[Array], 
         case ResultKind.TUPLE:
             return rebuilt(outcome.detail[0], [_build(item, atoms, arguments, shared) for item in outcome.detail[1:]])
         case ResultKind.ARRAY:
-            cell = Cell(next(atoms), order=C_ORDER if outcome.detail[1] < 2 else UNKNOWN_ORDER)
+            cell = Cell(
+                next(atoms), order=C_ORDER if outcome.detail[1] < 2 else AxisOrder(outcome.detail[3]).as_guess()
+            )
             if outcome.detail[2] is not None:
                 array, is_lent = next(atoms), outcome.detail[2] is Holder.PYTHON or len(shared) == len(arguments)
                 if is_lent or not shared:

@@ -9,7 +9,7 @@ import math
 import operator
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import partial
 from types import MethodType
 from typing import Any
@@ -54,7 +54,6 @@ from plaingrad.frontend.values.queries import (
     is_static,
 )
 from plaingrad.ir import INDEX, ArrayType, Const
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Scalar, Staged, wrap
 

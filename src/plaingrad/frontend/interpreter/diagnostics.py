@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, cast
 
 from plaingrad.frontend.capture.captures import captured
@@ -19,7 +20,6 @@ from plaingrad.frontend.state.session import resolve, session
 from plaingrad.frontend.syntax.source import is_library, public_name
 from plaingrad.frontend.values.objects import Pending, Poison, Value
 from plaingrad.frontend.values.queries import class_of
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 
 _LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40, "exception": 40, "critical": 50, "log": None}

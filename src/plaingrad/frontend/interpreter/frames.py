@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from plaingrad.frontend.fallback import held_variables
 from plaingrad.frontend.state.owners import DynamicallyScoped, Exit
@@ -14,7 +14,6 @@ from plaingrad.frontend.syntax.source import is_ours
 from plaingrad.frontend.values.callables import Environment
 from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.ir import Location, cursor
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.places import Place
 
 

@@ -10,7 +10,7 @@ value numbering lets the next runs find them. So all that comes before a conditi
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 from types import CodeType
 
 from plaingrad.frontend.control import branches, exceptions
@@ -22,7 +22,6 @@ from plaingrad.frontend.values.objects import Value
 from plaingrad.ir import Atom, Region, current_builder
 from plaingrad.primitives.draws import StreamEffect
 from plaingrad.primitives.python import PyExecute
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Staged
 

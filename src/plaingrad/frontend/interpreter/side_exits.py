@@ -11,7 +11,7 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NoReturn
 
@@ -32,7 +32,6 @@ from plaingrad.ir import Builder, Region, current_builder, cursor
 from plaingrad.primitives.control import has_loops
 from plaingrad.primitives.draws import StreamEffect
 from plaingrad.primitives.elementwise import add
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place, Shared, journal
 

@@ -6,6 +6,7 @@ import functools
 import inspect
 import operator
 import threading
+from dataclasses import dataclass
 from types import FunctionType, MemberDescriptorType, WrapperDescriptorType
 from typing import Any, cast
 
@@ -46,7 +47,6 @@ from plaingrad.frontend.values import objects, queries
 from plaingrad.frontend.values.callables import Closure, Intrinsic, Method, Partial, StagedCallable
 from plaingrad.frontend.values.objects import UNBOUND, Deferred, MutableObject, PyObject, Value
 from plaingrad.frontend.values.queries import class_name, class_of, contents, is_stand_in, is_static
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported, WholeFunctionFallback
 from plaingrad.staging.staged import Array, Scalar

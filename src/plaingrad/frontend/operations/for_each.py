@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from types import GeneratorType
 from typing import cast
 
@@ -37,7 +37,6 @@ from plaingrad.primitives.checks import check
 from plaingrad.primitives.elementwise import add, less, multiply, not_equal, subtract, where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.ufuncs import floor_divide, maximum
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Place
 from plaingrad.staging.staged import Array, Int, Scalar, Staged, wrap_array

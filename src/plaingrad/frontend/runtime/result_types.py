@@ -12,6 +12,7 @@ import numpy as np
 from plaingrad.backends.vm import boxed
 from plaingrad.frontend.values.objects import UNBOUND
 from plaingrad.ir import DTYPES, OBJECT, ArrayType
+from plaingrad.staging.axis_order import AxisOrder
 from plaingrad.staging.staged import PYTHON_DTYPES, size_of
 
 LONGEST_TUPLE = 16
@@ -26,7 +27,7 @@ class ResultKind(enum.IntEnum):
     SCALAR = enum.auto()  # The class of the NumPy scalar.
     OBJECT = enum.auto()  # The class, or None for any.
     RAISED = enum.auto()  # The class of the exception.
-    ARRAY = enum.auto()  # Its dtype, its rank, and its `Holder`, or None if nothing else holds it.
+    ARRAY = enum.auto()  # Its dtype, its rank, its `Holder` or None if nothing else holds it, and its order of axes.
     GIVEN_BACK = enum.auto()  # The number of an array that the site was handed, and writes.
     TUPLE = enum.auto()  # Its class, then an outcome for each item.
 
@@ -140,7 +141,7 @@ def _describe(
         passed = shared and any(np.may_share_memory(value, array) for array in held[1:])
         leaves += [value.copy(), boxed(value)] if shared else [value]
         holder_of_array = Holder.ARGUMENT if passed else Holder.PYTHON if shared else None
-        return Outcome(ResultKind.ARRAY, (value.dtype, value.ndim, holder_of_array))
+        return Outcome(ResultKind.ARRAY, (value.dtype, value.ndim, holder_of_array, AxisOrder.of(value).axes))
     is_named = isinstance(value, tuple) and hasattr(kind, "_fields") and not getattr(value, "__dict__", None)
     if (kind is tuple or is_named) and len(value) <= LONGEST_TUPLE:
         items = [_describe(value, i, leaves, held, written, shared) for i in range(len(value))]
@@ -164,7 +165,7 @@ def _outcome_of(part: Any) -> Outcome:
     if isinstance(part, tuple):
         return Outcome(ResultKind.TUPLE, (type(part), *map(_outcome_of, part)))
     if part is not None and part.ndim:
-        return Outcome(ResultKind.ARRAY, (part.dtype, part.ndim, None))
+        return Outcome(ResultKind.ARRAY, (part.dtype, part.ndim, None, ()))
     return NOTHING if part is None else Outcome(ResultKind.SCALAR, part.dtype.type)
 
 

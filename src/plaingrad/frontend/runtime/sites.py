@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import ast
 import enum
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 from plaingrad.frontend.runtime.result_types import Outcome
 from plaingrad.ir import Location
-from plaingrad.quick_dataclasses import dataclass
 
 
 class Changes(enum.IntEnum):

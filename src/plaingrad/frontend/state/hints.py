@@ -10,7 +10,7 @@ import ast
 import enum
 import functools
 from collections.abc import Hashable, Iterable
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 from plaingrad.frontend.runtime.sites import Site
@@ -19,7 +19,6 @@ from plaingrad.ir import Atom, Location, Node, Var, cursor
 from plaingrad.ir.graph import clock, size_atom
 from plaingrad.primitives.control import If
 from plaingrad.primitives.stacks import Pop, Push
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import NeedsValue, Retry, Unsupported
 
 # A piece of syntax, after the calls that led to it.

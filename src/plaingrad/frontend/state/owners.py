@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import Context
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from plaingrad.frontend.runtime.handlers import Unhandled
@@ -17,7 +17,6 @@ from plaingrad.frontend.runtime.sites import Site
 from plaingrad.frontend.state.hints import Hint, Position
 from plaingrad.frontend.values.objects import DEAD, Value
 from plaingrad.ir import Atom, Builder, FrameState, Location
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.places import Place, Shared
 
 

@@ -11,6 +11,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -30,7 +31,6 @@ from plaingrad.primitives.indexing import Concatenate, read_item, write_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, empty, reshape
 from plaingrad.primitives.stacks import Push, pop
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import staged
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Shared

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from plaingrad.frontend.structures.pytrees import LEAF, Tree, children_of, diffe
 from plaingrad.frontend.values.objects import MutableObject, Value
 from plaingrad.frontend.values.queries import is_number, is_static
 from plaingrad.ir import BOOL, INDEX
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, TypeGuard, cast
 
 import numpy as np
@@ -15,7 +15,6 @@ from plaingrad.frontend.values import objects
 from plaingrad.frontend.values.objects import UNBOUND, Arguments, MutableObject, PyObject, StandIn, Value, Variant
 from plaingrad.frontend.values.queries import has_payload, is_numeric, is_replica, is_static, rebuilt, same
 from plaingrad.primitives.checks import require
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, Scalar
 

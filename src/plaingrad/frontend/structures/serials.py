@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ from plaingrad.frontend.state.session import session
 from plaingrad.frontend.values.objects import EXTERNAL, Poison
 from plaingrad.ir.graph import clock
 from plaingrad.primitives.elementwise import add
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.places import Cell, Place
 from plaingrad.staging.staged import Array, Staged, lift

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 from plaingrad.frontend.values.objects import EXTERNAL, Poison
 from plaingrad.primitives.indexing import Gather, Read
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array, ViewStep
 

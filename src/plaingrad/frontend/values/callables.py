@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from types import MethodType
 from typing import Any, TypeVar
 
 from plaingrad.frontend.syntax.source import FunctionNode
 from plaingrad.frontend.values.objects import UNBOUND, Arguments, Keywords, Symbolic, Value
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import hooks
 from plaingrad.staging.places import Place
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import field
+from dataclasses import dataclass, field
 from types import CellType
 from typing import Any, ClassVar, TypeAlias
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from plaingrad.ir import Atom
 from plaingrad.ir.graph import clock
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.places import Shared
 from plaingrad.staging.staged import Int, Scalar, Staged
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from plaingrad.library.labelled.templates import Template
-from plaingrad.quick_dataclasses import dataclass
 
 # A position code is a whole number and this fraction, so that no other number passes for one.
 FRACTION = 285017 / 2**20

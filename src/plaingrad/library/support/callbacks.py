@@ -18,7 +18,7 @@ static options and its own arguments, and never a staged value from around it.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,7 +35,6 @@ from plaingrad.primitives.control import CustomJvpCall, CustomVjpCall, conform, 
 from plaingrad.primitives.promotion import convert as cast_to
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.shapes import StopGradient
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Input, Operand, Staged, Tangents, atom_of, lift, wrap

@@ -11,7 +11,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,6 @@ from plaingrad.library.support.results import Results, fresh, weak
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
 from plaingrad.primitives.special.surrogates import held, surrogate
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.primitive import Builtin

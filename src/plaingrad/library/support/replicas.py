@@ -35,6 +35,7 @@ A class that never branches on data or calls the user's code may set `is_traced`
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -44,7 +45,6 @@ from plaingrad.frontend.operations.replicas import call_traced
 from plaingrad.frontend.state.session import resolve
 from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.frontend.values.objects import SUBSTITUTES, Replica
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 
 __all__ = ["Message", "Record", "Replica", "Wording", "assemble", "sealed", "substitutes", "traced", "updated"]

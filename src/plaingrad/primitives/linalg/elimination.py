@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from plaingrad.primitives.linalg.triangular import solve_lower, solve_unit_lower
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import scale_matmul, transposed
 from plaingrad.primitives.shapes import StopGradient, empty, or_zeros
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Int, Staged, Tangent, Tangents
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,6 @@ from plaingrad.primitives.linalg.triangular import solve_lower
 from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import matmul, scale_matmul, transposed
 from plaingrad.primitives.shapes import Iota, element_count, empty
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.loci import Kind, Locus
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Int, Staged, Tangent, Tangents, staged_size, wrap

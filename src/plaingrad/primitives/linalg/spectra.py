@@ -6,6 +6,7 @@ The vectors that a user sees come from LAPACK, since their signs and order are i
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,6 @@ from plaingrad.primitives.linalg.matrices import adjoint, as_column, as_row, col
 from plaingrad.primitives.products import scale_matmul, transposed
 from plaingrad.primitives.reductions import Max, Min, everywhere
 from plaingrad.primitives.shapes import Iota
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Staged, Tangent, Tangents, atom_of
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ from plaingrad.primitives.linalg.workspace import Grid, Workspace
 from plaingrad.primitives.products import scale_matmul, transposed
 from plaingrad.primitives.shapes import or_zeros, size_atoms
 from plaingrad.primitives.ufuncs import floor_divide, maximum
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Int, Staged, Tangent, Tangents
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from plaingrad.primitives.special import family
 from plaingrad.primitives.special.coefficients import BERNOULLI, DIGAMMA, DIGAMMA_ROOT, RECIPROCAL_GAMMA
 from plaingrad.primitives.special.family import alternating, in_double, is_whole, sin_pi, with_derivatives
 from plaingrad.primitives.special.polynomials import divided_difference, horner
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Staged, Tangent
 

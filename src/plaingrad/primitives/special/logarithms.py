@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from plaingrad.primitives.elementwise import scale, total, where
 from plaingrad.primitives.special.family import Formula, with_derivatives
 from plaingrad.primitives.special.polynomials import horner
 from plaingrad.primitives.ufuncs import is_root_of_zero
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.loci import Kind, Locus, ends
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Staged, Tangent

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import cast
 
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Staged
 
 

@@ -6,6 +6,7 @@ With F(x, a) held fixed, dx/da = -(dF/da) / (dF/dx). That needs no inverse of F,
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from plaingrad.primitives.elementwise import Derivative, Elementwise, chain_rule
 from plaingrad.primitives.promotion import broadcast_shape
 from plaingrad.primitives.shapes import broadcast
 from plaingrad.primitives.special.incomplete import beta_tail, gamma_tail
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Staged, Tangent
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -10,7 +11,6 @@ from plaingrad.ir import Atom, Region, Size
 from plaingrad.primitives.control import CustomJvpCall, CustomRule, CustomVjpCall
 from plaingrad.primitives.reductions import Sum
 from plaingrad.primitives.shapes import Axes, to_axis
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Input, Staged, atom_of, wrap
 from plaingrad.transforms import rules
 from plaingrad.transforms.batching.batcher import batch_as_loop

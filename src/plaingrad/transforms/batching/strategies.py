@@ -9,13 +9,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from plaingrad.ir import Effect, Node, Region, Size, Var
 from plaingrad.primitives.control import Call, Control, Loop
 from plaingrad.primitives.cost_model import TILE, is_worth_sharing, width
 from plaingrad.primitives.indexing import WindowUpdate
 from plaingrad.primitives.python import Raise
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.traits import Cost
 from plaingrad.transforms.batching.mapped_values import Divergence, has_vmap_rule

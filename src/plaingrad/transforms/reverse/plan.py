@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,6 @@ from plaingrad.ir import Atom, Effect, Function, Location, Node, Region, Var
 from plaingrad.passes.rewriting import is_small
 from plaingrad.primitives.control import Call, CheckpointCall, If, Loop, Map, carried, flows
 from plaingrad.primitives.elementwise import Elementwise
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 from plaingrad.transforms.activity import Activity, reachable
 from plaingrad.transforms.reverse.undo import History, find_history

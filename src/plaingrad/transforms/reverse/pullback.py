@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress
 
 from plaingrad.ir import Atom, Builder, Region, Var
 from plaingrad.passes import inline_base_cases, simplify
 from plaingrad.primitives.control import conform
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.transforms.activity import Activity
 from plaingrad.transforms.reverse.checkpointing import push_for, with_checkpoints
 from plaingrad.transforms.reverse.plan import TapePlan

@@ -10,7 +10,7 @@ cheaper than taping the rows.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from plaingrad.ir import Atom, Node, Region, Var
 from plaingrad.primitives.control import If, Loop, carried
@@ -18,7 +18,6 @@ from plaingrad.primitives.cost_model import TAPED_ITERATIONS, taped_size
 from plaingrad.primitives.elementwise import Multiply
 from plaingrad.primitives.indexing import WindowUpdate
 from plaingrad.primitives.products import MatMul
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.transforms.activity import Activity
 
 MARGIN = 1.5  # How many times larger than the writes the reads must be.

@@ -11,6 +11,7 @@ from __future__ import annotations
 import enum
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
@@ -23,7 +24,6 @@ from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.control import Control, CustomRule, If, Loop, carried, flows, steering_values
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import StopGradient
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.loci import Kind
 from plaingrad.staging.primitive import Builtin
 from plaingrad.transforms.activity import reachable

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from plaingrad.ir import ArrayType, Atom
 from plaingrad.primitives.complexes import part_dtype
 from plaingrad.primitives.elementwise import Multiply, add, divide, multiply, total
 from plaingrad.primitives.promotion import convert
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.staged import Int, Tangent, atom_of, wrap
 from plaingrad.transforms.taylor.linearisation import Linearisation

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 from plaingrad.ir import ArrayType, Atom, Builder, Node, Region, at, is_inexact
@@ -16,7 +16,6 @@ from plaingrad.passes import simplify
 from plaingrad.primitives.cloning import Cloner, inline
 from plaingrad.primitives.control import conform, for_loop, trace
 from plaingrad.primitives.elementwise import Elementwise
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Primitive
 from plaingrad.staging.staged import Staged, atom_of, wrap
 from plaingrad.transforms import rules

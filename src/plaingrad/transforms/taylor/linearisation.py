@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
@@ -12,7 +13,6 @@ from plaingrad.primitives.control import CustomRule, conform
 from plaingrad.primitives.elementwise import Elementwise
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import Linear
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Primitive
 from plaingrad.transforms import rules
 from plaingrad.transforms.activity import Activity

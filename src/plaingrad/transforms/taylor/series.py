@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +14,6 @@ from plaingrad.primitives.control import conform
 from plaingrad.primitives.elementwise import multiply
 from plaingrad.primitives.indexing import Concatenate, Read, read_item
 from plaingrad.primitives.shapes import move_axis, reshape, size_atoms
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Int, Staged, atom_of, wrap
 from plaingrad.transforms.rules import zeros_like
 

@@ -12,6 +12,7 @@ import itertools
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +22,6 @@ from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import I1, I8, I64, PTR
 from plaingrad.backends.cpu.llvm.values import Struct, StructRef, Value
 from plaingrad.ir import BOOL
-from plaingrad.quick_dataclasses import dataclass
 
 FREE = -1
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from plaingrad.backends.cpu.llvm.types import I8
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.signature import Executable, Form, Signature
 from plaingrad.ir import OBJECT, ArrayType, Atom, Region, Var
-from plaingrad.quick_dataclasses import dataclass
 
 
 @dataclass(frozen=True)

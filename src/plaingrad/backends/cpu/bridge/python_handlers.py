@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from plaingrad.backends.cpu.bridge.argument_slots import FREE, ArgumentSlot, wit
 from plaingrad.backends.cpu.bridge.state import Status
 from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.ir import ArrayType, Location
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import FailedSpeculation
 from plaingrad.staging.primitive import outside_staging
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from plaingrad.ir import ArrayType, Atom, Effect, atom_size
 from plaingrad.primitives.complexes import complex_dtype, part_dtype
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.shapes import empty
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin, Primitive
 from plaingrad.staging.staged import atom_of
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ import numpy as np
 from plaingrad.primitives import complexes, elementwise
 from plaingrad.primitives.elementwise import UFUNCS, where
 from plaingrad.primitives.ufuncs import LN2, LN10
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Staged, lift
 
 _LARGEST_WHOLE_EXPONENT = 99  # NumPy multiplies out the powers up to this one

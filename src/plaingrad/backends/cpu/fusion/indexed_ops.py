@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from plaingrad.backends.cpu.alias_analysis import is_small
@@ -16,7 +17,6 @@ from plaingrad.primitives.products import MatMul
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.shapes import Broadcast, Iota, Permute, Reshape, common_shape
 from plaingrad.primitives.stacks import Push
-from plaingrad.quick_dataclasses import dataclass
 
 # For each axis of an array, the axis of an iteration space that walks it, or None if it stays at zero.
 Axes: TypeAlias = tuple[int | None, ...]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
@@ -13,7 +14,6 @@ from plaingrad.backends.cpu.symbolic_sizes import Count
 from plaingrad.primitives import cost_model
 from plaingrad.primitives.elementwise import Elementwise, Ufunc
 from plaingrad.primitives.reductions import Reduction
-from plaingrad.quick_dataclasses import dataclass
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
 from plaingrad.backends.cpu.fusion.indexed_ops import Axes, IndexedOp, Role, compose
 from plaingrad.backends.cpu.fusion.kernel import Apply, Kernel, Load, Reduce, Store, Term
@@ -15,7 +15,6 @@ from plaingrad.primitives.products import MatMul, ScaleMatMul
 from plaingrad.primitives.reductions import Reduction, Sum
 from plaingrad.primitives.shapes import Iota
 from plaingrad.primitives.stacks import Push
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from plaingrad.backends.cpu import arithmetic, vectors
 from plaingrad.backends.cpu.arithmetic import type_of
@@ -16,7 +16,6 @@ from plaingrad.backends.cpu.llvm.types import I64
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
 from plaingrad.primitives.elementwise import multiply
-from plaingrad.quick_dataclasses import dataclass
 
 Start = Pointer | Value
 # A term has a value for each row, or one for all if it does not vary with them. So too with lanes.

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.backends.cpu.fusion import tiling
@@ -20,7 +21,6 @@ from plaingrad.backends.cpu.fusion.nest_building import Nest, Output
 from plaingrad.backends.cpu.fusion.parallel import WORTH_THREADS
 from plaingrad.ir import Atom, Effect, Node, Region, Size
 from plaingrad.primitives.cost_model import volume
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.traits import Indexing
 

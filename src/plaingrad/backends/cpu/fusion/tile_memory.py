@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from plaingrad.backends.cpu import vectors
 from plaingrad.backends.cpu.arrays import Pointer, stored_type
@@ -11,7 +11,6 @@ from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import I1
 from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.symbolic_sizes import Count
-from plaingrad.quick_dataclasses import dataclass
 
 SPANNED = 4  # Up to this stride it is quicker to load all that lies between the lanes too, and to drop it.
 

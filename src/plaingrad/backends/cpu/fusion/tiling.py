@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from plaingrad.backends.cpu import maths
@@ -20,7 +20,6 @@ from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.symbolic_sizes import Count, estimate, product
 from plaingrad.backends.cpu.vectors import has_masks
 from plaingrad.primitives import cost_model
-from plaingrad.quick_dataclasses import dataclass
 
 MOST_ROWS = 8
 _MOST_REGISTERS = 4  # For each row.

@@ -15,12 +15,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from typing import Protocol
 
 from plaingrad.backends.cpu.llvm.instructions import Instructions, Prototype
 from plaingrad.backends.cpu.llvm.types import VOID, Type, global_name, quote
 from plaingrad.backends.cpu.llvm.values import Value, ValueLike
-from plaingrad.quick_dataclasses import dataclass
 
 __all__ = ["FunctionBuilder", "LoopBlocks", "Module", "Phi", "Prototype", "Provider"]
 

@@ -8,6 +8,7 @@ import os
 import platform
 import resource
 import sys
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -15,7 +16,6 @@ from plaingrad.backends.cpu.llvm import cgroups
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I8, I32, I64, PTR, VOID
 from plaingrad.backends.cpu.llvm.values import Value
-from plaingrad.quick_dataclasses import dataclass
 
 CACHE_LINE = 64
 MAX_THREADS = 256

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from plaingrad.backends.cpu.llvm.types import I1, I8, I32, I64, PTR, VOID, Type, global_name
 from plaingrad.backends.cpu.llvm.values import Value, ValueLike, Variable
-from plaingrad.quick_dataclasses import dataclass
 
 if TYPE_CHECKING:
     from plaingrad.backends.cpu.llvm.builder import Module

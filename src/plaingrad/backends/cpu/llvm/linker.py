@@ -6,13 +6,13 @@ import ctypes
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from plaingrad.backends import lock
 from plaingrad.backends.cpu.llvm import cache, host, partitioning
 from plaingrad.backends.cpu.llvm.builder import Module, Prototype, Provider
 from plaingrad.backends.cpu.llvm.types import F32, F64, I8, I16, I32, I64, PTR, VOID, Type
-from plaingrad.quick_dataclasses import dataclass
 
 _C_TYPES: dict[Type, Any] = {
     VOID: None,

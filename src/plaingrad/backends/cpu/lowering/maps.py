@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from plaingrad.backends.cpu import vectors
 from plaingrad.backends.cpu.arrays import MemRef
@@ -22,7 +23,6 @@ from plaingrad.primitives.control import Map, passed_inputs
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.python import Raise
 from plaingrad.primitives.reductions import Sum
-from plaingrad.quick_dataclasses import dataclass
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 from plaingrad.backends.cpu.alias_analysis import Aliasing
 from plaingrad.backends.cpu.arrays import MemRef, Pointer
@@ -11,7 +12,6 @@ from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.region_frames import Held, RegionFrame, register_type
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, value_of
 from plaingrad.ir import Atom, Var
-from plaingrad.quick_dataclasses import dataclass
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from plaingrad.backends.cpu.arrays import MemRef
 from plaingrad.backends.cpu.fusion import nest_functions, parallel, serial
@@ -21,7 +21,6 @@ from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, product, satu
 from plaingrad.backends.remarks import RemarkKind
 from plaingrad.ir import Node, Region, Size, Var
 from plaingrad.primitives.cost_model import volume
-from plaingrad.quick_dataclasses import dataclass
 
 _STRIP_BYTES = 16 << 10  # Of the largest array, so that it stays in the first cache.
 _MOST_BYTES = 128 << 10  # Up to this size a strip has enough rows for a tile, in the second cache.

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -24,7 +24,6 @@ from plaingrad.backends.cpu.region_frames import Held, Lowering, RegionFrame, lo
 from plaingrad.ir import NOWHERE, OBJECT, Const, FrameState, Node, Region, Var
 from plaingrad.primitives.control import Call, Loop, Map, has_loops
 from plaingrad.primitives.safepoints import Safepoint, head_of, moved_before
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 
 Values = Callable[[RegionFrame], Sequence[Held]]  # Those of some parameters, for the frame of a landing pad.

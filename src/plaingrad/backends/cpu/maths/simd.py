@@ -2,13 +2,13 @@
 
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder
 from plaingrad.backends.cpu.llvm.types import F32, F64, integer
 from plaingrad.backends.cpu.llvm.values import Value, ValueLike
 from plaingrad.backends.cpu.maths.coefficients import Table
-from plaingrad.quick_dataclasses import dataclass
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from plaingrad.ir import Atom, Node, size_atom
@@ -13,7 +14,6 @@ from plaingrad.primitives import elementwise
 from plaingrad.primitives.checks import CheckIndex, ExactAdd, ExactMultiply, ExactSubtract
 from plaingrad.primitives.control import For
 from plaingrad.primitives.indexing import POINT
-from plaingrad.quick_dataclasses import dataclass
 
 MOST_ACCESSES = 100  # To one array, since they are compared in pairs.
 _UNKNOWN: tuple[Any, ...] = (None,)  # The definition of a parameter or a constant.

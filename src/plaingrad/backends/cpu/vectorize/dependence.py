@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
 
 from plaingrad.backends.cpu.vectorize.access_analysis import MOST_ACCESSES, Indices, updates_and_accesses
 from plaingrad.backends.cpu.vectorize.update_chains import UnfitError, UpdateChains
@@ -14,7 +15,6 @@ from plaingrad.primitives.elementwise import Add, Subtract
 from plaingrad.primitives.indexing import Accumulate, Read, ScatterAdd, Windowed
 from plaingrad.primitives.reductions import Reduction, Sum
 from plaingrad.primitives.stacks import Pop, Push
-from plaingrad.quick_dataclasses import dataclass
 
 
 class CarriedRole(enum.Enum):

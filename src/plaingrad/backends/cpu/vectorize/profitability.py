@@ -6,7 +6,7 @@ Costs are rough cycles.
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from plaingrad.backends.cpu.alias_analysis import Aliasing, is_small
@@ -25,7 +25,6 @@ from plaingrad.primitives.indexing import Read, Windowed, WindowUpdate
 from plaingrad.primitives.reductions import Reduction
 from plaingrad.primitives.safepoints import Safepoint
 from plaingrad.primitives.shapes import Empty, Permute
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.traits import Cost
 
 _MARGIN = 0.75  # Lanes cost time to compile, so they must be clearly cheaper.

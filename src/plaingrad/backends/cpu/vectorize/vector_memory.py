@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from plaingrad.backends.cpu import arithmetic, vectors
 from plaingrad.backends.cpu.arrays import MemRef, Pointer, stored_type
@@ -14,7 +14,6 @@ from plaingrad.backends.cpu.llvm.values import Value
 from plaingrad.backends.cpu.symbolic_sizes import Count, count_of, plus, value_of
 from plaingrad.primitives.elementwise import add
 from plaingrad.primitives.reductions import Sum
-from plaingrad.quick_dataclasses import dataclass
 
 
 def is_shuffled(step: int, elements: int) -> bool:

@@ -10,12 +10,12 @@ This module finds the lag, and `widen` emits the loop.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from plaingrad.backends.cpu.vectorize.access_analysis import Indices, updates_and_accesses
 from plaingrad.ir import Atom, Node
 from plaingrad.primitives.control import For
 from plaingrad.primitives.indexing import Read, Write
-from plaingrad.quick_dataclasses import dataclass
 
 _MOST_LAG = 4
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from plaingrad.library.support.results import agreed_size, deliver, fresh, requi
 from plaingrad.primitives import views
 from plaingrad.primitives.promotion import align, broadcast_shape, convert
 from plaingrad.primitives.shapes import element_count, permute, reshape
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Int, Staged
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -21,7 +21,6 @@ from plaingrad.frontend.values.callables import takes_staged_values
 from plaingrad.frontend.values.objects import SUBSTITUTES, MutableObject, Value
 from plaingrad.frontend.values.queries import class_of, contents, is_number, is_static
 from plaingrad.library.support.replicas import Replica
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Array
 

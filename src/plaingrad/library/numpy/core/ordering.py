@@ -7,6 +7,7 @@ result would show the order in which NumPy's kernel happens to leave ties, or th
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from plaingrad.primitives.indexing import Gather, InvertPermutation, Scatter
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Sum, everywhere
 from plaingrad.primitives.shapes import Mapped, empty, move_axis, reshape, to_axis
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Int, Staged

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ from plaingrad.primitives.elementwise import add, less
 from plaingrad.primitives.indexing import POINT, Read, Write
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import Linear, broadcast, element_count, replaced, reshape
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.hooks import implements, method
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import ArrayLike, Int, Staged

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,6 @@ from plaingrad.primitives.elementwise import less, not_equal, where
 from plaingrad.primitives.indexing import POINT, Gather, Scatter
 from plaingrad.primitives.promotion import align, broadcast_shape, convert
 from plaingrad.primitives.shapes import Reshape, common_shape, element_count, replaced, reshape, size_atoms
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import attribute, implements
 from plaingrad.staging.staged import Array, ArrayLike, Int, Scalar, Staged, ViewStep, lift, staged_size

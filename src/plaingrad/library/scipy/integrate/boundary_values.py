@@ -7,6 +7,7 @@ start are carried along the mesh as constants.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -38,7 +39,6 @@ from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import Surrogate, scale, where
 from plaingrad.primitives.shapes import Iota, broadcast, or_zeros, reshape, zeros
 from plaingrad.primitives.stacks import Push, new_stack
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Int, Operand, Staged, Tangents, lift

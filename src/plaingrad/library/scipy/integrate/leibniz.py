@@ -9,6 +9,7 @@ the rule holds at every order. In reverse mode it integrates the cotangents of a
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -28,7 +29,6 @@ from plaingrad.primitives.indexing import read_item, read_span
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import element_count, reshape, zeros
 from plaingrad.primitives.special.surrogates import Unwatched
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Int, Operand, Staged, Tangents, lift, wrap
 from plaingrad.transforms import rules
 

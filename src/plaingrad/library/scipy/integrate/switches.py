@@ -11,6 +11,7 @@ place, and the first outcome that differs names the quantity that stays constant
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 
@@ -32,7 +33,6 @@ from plaingrad.primitives.reductions import Extremum
 from plaingrad.primitives.shapes import Iota
 from plaingrad.primitives.special.surrogates import Unwatched
 from plaingrad.primitives.stacks import Push, new_stack
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.singular.watching import prepared
 from plaingrad.singular.watchpoints import Analysis
 from plaingrad.staging.loci import Kind

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,6 @@ from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import less
 from plaingrad.primitives.shapes import reshape
 from plaingrad.primitives.special.surrogates import held
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import ArrayLike, Staged

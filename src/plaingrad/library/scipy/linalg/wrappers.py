@@ -10,6 +10,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,6 @@ from plaingrad.library.support.results import weak
 from plaingrad.primitives import views
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import reshape
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import hooks
 from plaingrad.staging.axis_order import AxisOrder
 from plaingrad.staging.errors import Unsupported

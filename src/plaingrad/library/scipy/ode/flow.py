@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,6 @@ from plaingrad.library.support.jumps import Solver
 from plaingrad.primitives.control import conform, for_loop
 from plaingrad.primitives.elementwise import scale, total, where
 from plaingrad.primitives.shapes import broadcast, move_axis, or_zeros, reshape, zeros
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Staged, Tangent, Tangents, atom_of, wrap
 from plaingrad.staging.traits import Cost
 from plaingrad.transforms import rules

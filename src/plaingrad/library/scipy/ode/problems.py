@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,6 @@ from plaingrad.library.support.jumps import has_moving_jump, nudged
 from plaingrad.primitives.control import for_loop, trace
 from plaingrad.primitives.elementwise import equal, where
 from plaingrad.primitives.indexing import read_item, read_span, write_item
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Int, Staged
 
 Function = Callable[[Parameters, Staged, Staged], Staged]  # Of the parameters, a time and a state.

@@ -9,6 +9,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -22,7 +23,6 @@ from plaingrad.primitives.control import Call, has_loops, trace
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.indexing import read_span
 from plaingrad.primitives.ufuncs import maximum
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Operand, Real, Staged, atom_of, wrap
 
 FAILED, FINISHED, STOPPED, RUNNING = -1, 0, 1, 2  # The first three are SciPy's `status`.

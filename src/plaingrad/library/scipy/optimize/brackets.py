@@ -6,12 +6,12 @@ Each iteration is free of branches, so that the searches of a loop can run in SI
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from plaingrad.primitives.control import while_loop
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Operand, Staged
 
 Point = tuple[Staged, Staged]  # An x, and the function's value there.

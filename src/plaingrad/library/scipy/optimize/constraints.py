@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from plaingrad.library.support.callbacks import Parameters
 from plaingrad.library.support.implicit import Residual
 from plaingrad.library.support.operands import as_real
 from plaingrad.library.support.replicas import Replica
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Staged
 

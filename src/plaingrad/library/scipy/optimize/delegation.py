@@ -11,7 +11,7 @@ from __future__ import annotations
 import contextlib
 import pickle
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,6 @@ from plaingrad.library.support.operands import strong
 from plaingrad.library.support.replicas import Record, assemble, traced
 from plaingrad.passes import simplify
 from plaingrad.primitives.control import conform
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import ArrayLike, Operand, Scalar, Staged, lift, size_of, wrap

@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,6 @@ from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, element_count, empty, reshape, zeros
 from plaingrad.primitives.special.surrogates import held, surrogate
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.primitive import Builtin

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ from plaingrad.primitives.elementwise import add, is_linear, less, multiply, sca
 from plaingrad.primitives.indexing import Accumulate, Gather, ScatterAdd, item_window, read_item, read_span, write_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import Axes, Iota, Mapped, move_axis, reshape, size_atoms, zeros
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Int, Staged, Tangent, Tangents, lift, wrap
 

@@ -12,6 +12,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,6 @@ from plaingrad.primitives.elementwise import Elementwise, scale, total, where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
 from plaingrad.primitives.special.surrogates import held, surrogate, with_held_decisions
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.loci import Kind, Locus
 from plaingrad.staging.staged import Input, Staged, Tangent, atom_of, lift, wrap
 from plaingrad.transforms.forward import jvp

@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from plaingrad.primitives.special.logarithms import power
 from plaingrad.primitives.special.sigmoids import ROOT_HALF, erf, erfinv, log_ndtr
 from plaingrad.primitives.special.student import log_student_density, stdtr, stdtrit
 from plaingrad.primitives.special.surrogates import at_most, held, surrogate
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.staged import Real, Staged
 
 Formula = Callable[..., Staged]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -10,7 +11,6 @@ from plaingrad.backends.cpu.llvm import host
 from plaingrad.backends.cpu.llvm.builder import FunctionBuilder, Prototype
 from plaingrad.backends.cpu.llvm.types import I1, I32, I64, PTR, VOID, Type
 from plaingrad.backends.cpu.llvm.values import Struct, StructRef, Value, ValueLike
-from plaingrad.quick_dataclasses import dataclass
 
 PRODUCT = Struct(
     **dict.fromkeys(["arena", "a", "b", "c", "thin_method", "shallow_method"], PTR),

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,6 @@ from plaingrad.primitives.elementwise import scale
 from plaingrad.primitives.indexing import read_item, read_span, write_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import Iota, broadcast, or_zeros, zeros
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Int, Staged, Tangents

@@ -11,7 +11,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,6 @@ from plaingrad.library.scipy.sparse.compressed import Rows, over_right_sides
 from plaingrad.library.support.implicit import nan_unless
 from plaingrad.primitives.elementwise import total
 from plaingrad.primitives.shapes import Axes, Mapped, or_zeros
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging.primitive import Builtin
 from plaingrad.staging.staged import Int, Staged, Tangent, Tangents
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,6 @@ from plaingrad.primitives.checks import require
 from plaingrad.primitives.control import conform
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import zeros
-from plaingrad.quick_dataclasses import dataclass
 from plaingrad.staging import hooks
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.primitive import Builtin
