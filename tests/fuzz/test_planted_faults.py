@@ -27,7 +27,7 @@ def tape_floats_to_four_digits(patch):
         def emit(self, stack, *values):
             return Push().emit(stack, *(atom_of(wrap(v) * 1.0001) if v.type.dtype.kind == "f" else v for v in values))
 
-    patch.setattr(tape, "Push", Careless)
+    patch.setattr(tape.Recorder, "push", property(lambda _: Careless(), lambda *_: None), raising=False)
 
 
 def first_with_a_wrong_number(stage, topic):

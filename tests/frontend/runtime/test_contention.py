@@ -84,3 +84,32 @@ def test_what_another_thread_writes_beside_a_setting_is_kept():
 
     found, steps = while_another_thread_repeats(tick, lambda: gradient_of(loss)(3.0))
     assert (found, state["ticks"]) == (2.0, steps)
+
+
+def test_an_object_that_holds_its_own_lock_counts_every_call():
+    class Model:
+        def __init__(self):
+            self.lock, self.calls, self.data = threading.Lock(), 0, np.arange(3.0)
+
+        def loss(self, x):
+            with self.lock:
+                self.calls += 1
+            return x * self.data.sum()
+
+    gradient = gradient_of((model := Model()).loss)
+    assert gradient(1.0) == 3
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(gradient, np.ones(40))) == {3}
+    assert model.calls == 41
+
+
+def test_a_refusal_in_mid_call_releases_the_lock():
+    lock, halve = threading.Lock(), pg.opaque(lambda x: x / 2)
+
+    def loss(x):
+        with lock:
+            return halve(x)
+
+    with pytest.raises(pg.DifferentiationError):
+        gradient_of(loss)(1.0)
+    assert not lock.locked()

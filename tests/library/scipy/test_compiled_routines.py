@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy import interpolate, linalg, ndimage, optimize, special, stats
 from scipy.cluster import vq
 from scipy.spatial import distance
 from scipy.spatial.transform import RigidTransform
-from support.gradients import POINT, assert_compiles_whole
+from support.gradients import assert_compiles_whole
 
 import plaingrad as pg
 
@@ -67,10 +67,5 @@ def test_a_rank_filter_gives_scipys_own_values(x):
     assert_array_equal(found, ndimage.median_filter(x, 3), strict=True)
 
 
-def test_the_kolmogorov_statistic_has_a_derivative_and_its_p_value_has_none():
-    def test(p):
-        return np.array(stats.kstest(curve(p), "norm"))
-
-    assert_allclose(pg.jit(test, backend="vm", fallback="error")(POINT), test(POINT))
-    slopes = pg.jit(pg.jacfwd(test), backend="vm", fallback="error")(POINT)
-    assert np.isfinite(slopes[0]).all() and np.isnan(slopes[1]).all()
+def test_the_kolmogorov_statistic_and_its_p_value_have_derivatives():
+    assert_compiles_whole(lambda p: np.array(stats.kstest(curve(p), "norm")))

@@ -106,7 +106,7 @@ def spell_call(function: Value, args: Sequence[Value], kwargs: Keywords) -> tupl
 def execute(script: Script, reason: str | None, declared: Callable[[], Any] | None = None) -> Value:
     """Have Python evaluate the script. `declared` gives its result types, in containers, instead of learning them."""
     leave_to_python(reason)
-    watching.note_locking(next(iter(script.operands), None))
+    watching.note_locking(callee := next(iter(script.operands), None))
     state = session()
     marshal = marshalling.Marshal(script.only_reads, reason, script.changes is Changes.ANYTHING or script.keeps_arrays)
     text = script.template.format(*map(marshal.text, script.operands))
@@ -123,6 +123,7 @@ def execute(script: Script, reason: str | None, declared: Callable[[], Any] | No
     site.kept |= set(range(given * script.keeps_arrays))
     result = f"[{text}, None][1]" if script.gives is type(None) else text
     hand_over, function = _functions(marshal, result, positions)
+    function = watching.for_method(function, callee)
 
     describe, exact_types = _describer(site, script.gives, as_object), None
     is_certain = script.gives is not None and (script.spares_arrays or script.keeps_arrays or not arrays)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from plaingrad.frontend.capture.captures import Captures, captured
 from plaingrad.frontend.capture.guards import Source
 from plaingrad.frontend.runtime.outer_state import Watch
-from plaingrad.frontend.runtime.recording import running
+from plaingrad.frontend.runtime.recording import noting_contexts, running
 from plaingrad.frontend.state.hints import Decision, Hint, Profile
 from plaingrad.frontend.state.session import session, undo_mark, written_since
 from plaingrad.frontend.structures.dynamic_lists import Rows
 from plaingrad.frontend.values.callables import Method
-from plaingrad.frontend.values.objects import Value
+from plaingrad.frontend.values.objects import PyObject, Value
 from plaingrad.frontend.values.queries import class_of, has_payload, is_foreign, is_replica
 from plaingrad.ir import is_inexact
 from plaingrad.staging.places import Place
@@ -33,6 +33,17 @@ def _begin(profile: Profile | None, *arguments: Any) -> None:
     running.recording.watch(*arguments)
     if profile is not None:
         running.recording.claim(profile.hints)
+
+
+def for_method(run: Callable[..., Any], method: Value) -> Callable[..., Any]:
+    """The function of a site, which notes it if this call enters or leaves a context manager."""
+    if (
+        isinstance(method, Method)
+        and isinstance(method.receiver, PyObject)
+        and method.name in ("__enter__", "__exit__")
+    ):
+        return noting_contexts(run, enters=method.name == "__enter__")
+    return run
 
 
 def note_locking(method: Value) -> None:

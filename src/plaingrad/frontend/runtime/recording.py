@@ -70,6 +70,7 @@ class Recording:
         self.undone: list[Snapshot] = []  # Python's last writes, taken back until the new code has come as far.
         self.has_raised = False  # Whether a site has raised, and left the outer state as the caller must find it.
         self.settings: dict[Hashable, Any] = {}  # As they were first read, before any site could change them.
+        self.entered: list[Any] = []  # The context managers that sites have entered and not yet left.
         self._rewinds = 0
 
     def __enter__(self) -> Recording:
@@ -80,6 +81,8 @@ class Recording:
         running.recording = self._outer
         self.redo()
         self._claim.release()
+        while self.entered and exception[0] is not None:  # A refusal in mid-call must not leave a lock held.
+            self.entered.pop().__exit__(*exception)
 
     def take_snapshot(self, *roots: Any) -> None:
         if self.initial_state is None:
@@ -186,6 +189,21 @@ class _Running(threading.local):
 
 
 running = _Running()
+
+
+def noting_contexts(run: Callable[..., Any], *, enters: bool) -> Callable[..., Any]:
+    """The function of a site that enters or leaves the context manager which is its first value."""
+
+    def call(manager: Any, *values: Any) -> Any:
+        entered = running.recording.entered
+        if not enters and entered and entered[-1] is manager.item():
+            entered.pop()
+        result = run(manager, *values)
+        if enters and running.recording is not _Running.recording:
+            entered.append(manager.item())
+        return result
+
+    return call
 
 
 def as_first_read(function: Callable[..., Any], /, *args: Any) -> Any:

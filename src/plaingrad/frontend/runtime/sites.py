@@ -53,7 +53,7 @@ class Site:
 
     def contains(self, other: Site) -> bool:
         """Whether the code of the other is part of this site's source, or of what that calls."""
-        return self._spans(other.position)
+        return (self.is_outlined or other.repeatable or not self.repeatable) and self._spans(other.position)
 
     def may_run(self, other: Site) -> bool:
         """Whether Python, at this site, may itself do what the other does."""

@@ -17,7 +17,7 @@ from plaingrad.library.sklearn.pairwise import order_of, to_neighbours
 from plaingrad.library.support.arguments import only
 from plaingrad.library.support.pure_calls import modelled, pure_call
 from plaingrad.library.support.replicas import Replica, sealed, substitutes, traced
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import Staged, is_object
 

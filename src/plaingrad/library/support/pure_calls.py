@@ -21,7 +21,7 @@ from plaingrad.library.support.implicit import nan_unless
 from plaingrad.library.support.results import Results, fresh, weak
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
-from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.primitive import Builtin

@@ -11,7 +11,7 @@ import numpy as np
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.special.gammas import LOG_ROOT_TAU, STIRLING_START, gammaln, log_beta, stirling_remainder
 from plaingrad.primitives.special.logarithms import deviance, power
-from plaingrad.primitives.special.surrogates import finite, held, surrogate
+from plaingrad.primitives.surrogates import finite, held, surrogate
 from plaingrad.staging.staged import Staged
 
 

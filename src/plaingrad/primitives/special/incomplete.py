@@ -22,7 +22,7 @@ from plaingrad.primitives.special.densities import beta_density, gamma_density
 from plaingrad.primitives.special.family import Special, declare_special, in_double
 from plaingrad.primitives.special.gammas import PolygammaDifference, digamma, gammaln, log_beta
 from plaingrad.primitives.special.logarithms import power, power_times_log
-from plaingrad.primitives.special.surrogates import finite, held, surrogate
+from plaingrad.primitives.surrogates import finite, held, surrogate
 from plaingrad.primitives.ufuncs import is_root_of_zero
 from plaingrad.staging.loci import Kind, Locus, ends
 from plaingrad.staging.staged import Staged

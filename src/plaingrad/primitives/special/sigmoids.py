@@ -9,7 +9,7 @@ import numpy as np
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.special.coefficients import ERFCX, FAR_ERFINV, NEAR_ERFINV
 from plaingrad.primitives.special.family import Special, declare_special, with_derivatives
-from plaingrad.primitives.special.surrogates import finite
+from plaingrad.primitives.surrogates import finite
 from plaingrad.staging.loci import ends
 from plaingrad.staging.registry import register
 from plaingrad.staging.staged import Staged

@@ -17,7 +17,7 @@ from plaingrad.primitives.special.gammas import LOG_ROOT_TAU, STIRLING_START, Po
 from plaingrad.primitives.special.incomplete import beta_tail
 from plaingrad.primitives.special.logarithms import deviance
 from plaingrad.primitives.special.polynomials import horner
-from plaingrad.primitives.special.surrogates import finite
+from plaingrad.primitives.surrogates import finite
 from plaingrad.staging.loci import ends
 from plaingrad.staging.staged import Staged
 

@@ -16,7 +16,7 @@ from plaingrad.primitives import complexes, views
 from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.promotion import convert, python_type
 from plaingrad.primitives.shapes import broadcast, zeros
-from plaingrad.primitives.special.surrogates import special_case
+from plaingrad.primitives.surrogates import special_case
 from plaingrad.staging.hooks import attribute, implements, method
 from plaingrad.staging.places import Cell
 from plaingrad.staging.staged import Array, ArrayLike, Real, Scalar, Staged, atom_of, lift

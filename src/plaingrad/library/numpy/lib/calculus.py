@@ -18,7 +18,7 @@ from plaingrad.primitives.complexes import make_complex
 from plaingrad.primitives.elementwise import equal, less, where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, replaced, reshape
-from plaingrad.primitives.special.surrogates import surrogate
+from plaingrad.primitives.surrogates import surrogate
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Numeric, Real, Staged
 

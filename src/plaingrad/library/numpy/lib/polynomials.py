@@ -25,7 +25,7 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.indexing import read_item
 from plaingrad.primitives.promotion import broadcast_shape, convert
 from plaingrad.primitives.shapes import zeros
-from plaingrad.primitives.special.surrogates import special_case
+from plaingrad.primitives.surrogates import special_case
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Int, Real, Staged

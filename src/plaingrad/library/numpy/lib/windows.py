@@ -17,7 +17,7 @@ from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import equal, where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.special.bessel import iv, ive
-from plaingrad.primitives.special.surrogates import surrogate
+from plaingrad.primitives.surrogates import surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Int, Real, Staged

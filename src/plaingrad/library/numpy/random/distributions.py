@@ -24,7 +24,7 @@ from plaingrad.primitives.checks import require
 from plaingrad.primitives.promotion import broadcast_shape, convert
 from plaingrad.primitives.shapes import element_count
 from plaingrad.primitives.special.quantiles import DRIFTS, Reparameterised
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import ArrayLike, Int, Staged, lift, staged_size
 

@@ -23,7 +23,7 @@ from plaingrad.library.support.arguments import ShapeLike, only, read_int
 from plaingrad.library.support.axes import read_axis
 from plaingrad.library.support.operands import as_real, strong
 from plaingrad.library.support.results import fresh_array, with_shape
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Array, ArrayLike, Int, Staged

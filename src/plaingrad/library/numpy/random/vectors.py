@@ -17,7 +17,7 @@ from plaingrad.library.support.results import with_shape
 from plaingrad.primitives.control import cond, conform
 from plaingrad.primitives.shapes import or_zeros
 from plaingrad.primitives.special.quantiles import Reparameterised
-from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import ArrayLike, Operand, Staged, Tangents
 

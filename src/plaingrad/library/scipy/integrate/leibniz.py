@@ -28,7 +28,7 @@ from plaingrad.primitives.elementwise import add, scale, where
 from plaingrad.primitives.indexing import read_item, read_span
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import element_count, reshape, zeros
-from plaingrad.primitives.special.surrogates import Unwatched
+from plaingrad.primitives.surrogates import Unwatched
 from plaingrad.staging.staged import Int, Operand, Staged, Tangents, lift, wrap
 from plaingrad.transforms import rules
 

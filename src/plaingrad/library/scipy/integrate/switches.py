@@ -31,8 +31,8 @@ from plaingrad.primitives.indexing import read_item, read_span
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.reductions import Extremum
 from plaingrad.primitives.shapes import Iota
-from plaingrad.primitives.special.surrogates import Unwatched
 from plaingrad.primitives.stacks import Push, new_stack
+from plaingrad.primitives.surrogates import Unwatched
 from plaingrad.singular.watching import prepared
 from plaingrad.singular.watchpoints import Analysis
 from plaingrad.staging.loci import Kind

@@ -25,7 +25,7 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.indexing import ScatterAdd
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, element_count, reshape, zeros
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.staged import Int, Staged
 
 Derivatives = Sequence[tuple[int, Staged]]  # Their orders and values, at one end.

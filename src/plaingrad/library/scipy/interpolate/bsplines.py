@@ -20,7 +20,7 @@ from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import less, less_equal
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import element_count, reshape, zeros
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Int, Staged

@@ -19,7 +19,7 @@ from plaingrad.library.support.results import agreed_size, fresh, fresh_array
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.shapes import reshape
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import ArrayLike, Int, Staged
 

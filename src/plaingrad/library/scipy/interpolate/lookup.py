@@ -22,7 +22,7 @@ from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.indexing import POINT, Gather, Read
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import reshape, size_atoms, zeros
-from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import ArrayLike, Int, Operand, Staged
 

@@ -29,7 +29,7 @@ from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import less
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import zeros
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Array, ArrayLike, Staged

@@ -15,7 +15,7 @@ from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import equal, where
 from plaingrad.primitives.indexing import write_item
 from plaingrad.primitives.shapes import broadcast, zeros
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.staged import Real, Staged
 
 Condition: TypeAlias = "tuple[int, Staged] | None"  # The order and the value of a derivative, or not-a-knot.

@@ -22,7 +22,7 @@ from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import less
 from plaingrad.primitives.indexing import read_item
 from plaingrad.primitives.shapes import reshape
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import ArrayLike, Staged
 

@@ -29,7 +29,7 @@ from plaingrad.primitives.linalg import elimination, orthogonal, spectra
 from plaingrad.primitives.linalg.matrices import adjoint, hermitian, upper
 from plaingrad.primitives.linalg.triangular import solve_lower, solve_unit_lower, solve_upper
 from plaingrad.primitives.shapes import reshape
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import are_equal, implements
 from plaingrad.staging.staged import Array, ArrayLike, Int, Real, Staged, size_of

@@ -13,7 +13,7 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg.elimination import solve
 from plaingrad.primitives.linalg.matrices import as_factor, diagonal, identity_like
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.surrogates import held, surrogate
 from plaingrad.staging.staged import Int, Staged
 
 DEGREE = 13

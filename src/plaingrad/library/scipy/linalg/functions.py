@@ -29,7 +29,7 @@ from plaingrad.primitives.linalg.matrices import adjoint, identity_like
 from plaingrad.primitives.linalg.sylvester import square_root, sylvester
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, zeros
-from plaingrad.primitives.special.surrogates import special_case
+from plaingrad.primitives.surrogates import special_case
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Real, Staged, atom_of

@@ -35,7 +35,7 @@ from plaingrad.primitives.linalg.matrices import adjoint, identity_like
 from plaingrad.primitives.linalg.triangular import cholesky, solve_lower, solve_upper
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import reshape
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.staged import Int, Staged, lift
 
 

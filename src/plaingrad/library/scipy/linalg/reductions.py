@@ -23,7 +23,7 @@ from plaingrad.primitives.control import for_loop
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.linalg import elimination, orthogonal, spectra
 from plaingrad.primitives.linalg.matrices import adjoint, diagonal, identity_like, on_diagonal, upper
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Staged
 

@@ -25,7 +25,7 @@ from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import less, where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import replaced, reshape
-from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Array, ArrayLike, Int, Real, Staged

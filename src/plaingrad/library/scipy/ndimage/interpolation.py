@@ -26,7 +26,7 @@ from plaingrad.library.support.pure_calls import agrees, modelled, pure_call
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Array, Int, Real, Staged, lift

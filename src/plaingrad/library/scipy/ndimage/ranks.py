@@ -16,7 +16,7 @@ from plaingrad.library.support.operands import NDArray
 from plaingrad.library.support.pure_calls import modelled, pure_call
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.shapes import replaced, reshape, zeros
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Array, Int, Real, Staged
 

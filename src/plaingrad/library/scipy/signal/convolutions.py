@@ -30,7 +30,7 @@ from plaingrad.primitives.elementwise import equal, less, less_equal, where
 from plaingrad.primitives.indexing import read_item, write_item
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast, element_count, empty, reshape, zeros
-from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.primitive import Builtin

@@ -14,7 +14,7 @@ from plaingrad.library.support.operands import NDArray
 from plaingrad.library.support.pure_calls import agrees, modelled, pure_call
 from plaingrad.library.support.replicas import substitutes, traced
 from plaingrad.primitives.elementwise import where
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.staged import Staged
 
 _ALIKE = """

@@ -18,7 +18,7 @@ from plaingrad.library.support.replicas import Replica, sealed, traced
 from plaingrad.library.support.results import weak
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.staged import ArrayLike, Staged, is_object, size_of
 

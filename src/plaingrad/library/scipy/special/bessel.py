@@ -14,7 +14,7 @@ from plaingrad.library.scipy.special.ufuncs import ufunc
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.special import bessel
 from plaingrad.primitives.special.family import in_double
-from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.surrogates import held, surrogate
 from plaingrad.staging.staged import Int, Real, Staged
 
 # From here on, and from the square of the order, so many terms of Hankel's series give double precision.

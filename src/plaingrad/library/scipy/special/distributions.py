@@ -24,7 +24,7 @@ from plaingrad.library.scipy.special.routines import (
 )
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.special.densities import beta_density
-from plaingrad.primitives.special.surrogates import finite, held
+from plaingrad.primitives.surrogates import finite, held
 from plaingrad.staging.staged import Staged
 
 

@@ -21,7 +21,7 @@ from plaingrad.primitives.promotion import convert, loop_dtypes
 from plaingrad.primitives.special import gammas
 from plaingrad.primitives.special.family import alternating, in_double, is_whole, sin_pi
 from plaingrad.primitives.special.gammas import gamma, log_beta, log_gamma_ratio
-from plaingrad.primitives.special.surrogates import at_most, held, surrogate, with_held_decisions
+from plaingrad.primitives.surrogates import at_most, held, surrogate, with_held_decisions
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Array, ArrayLike, Staged

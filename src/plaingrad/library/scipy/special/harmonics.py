@@ -16,7 +16,7 @@ from plaingrad.library.support.operands import strong
 from plaingrad.library.support.results import fresh
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Staged

@@ -17,7 +17,7 @@ from plaingrad.library.scipy.special.routines import (
     zero_without_derivative,
 )
 from plaingrad.primitives.elementwise import scale, where
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.staged import Staged
 
 # The series of a polynomial ends in a factor of 0, beside which the next function may be infinite.

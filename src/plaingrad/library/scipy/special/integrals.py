@@ -23,7 +23,7 @@ from plaingrad.library.scipy.special.routines import (
 from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.special.polynomials import horner
 from plaingrad.primitives.special.sigmoids import ERF_PEAK, ROOT_HALF
-from plaingrad.primitives.special.surrogates import finite, held
+from plaingrad.primitives.surrogates import finite, held
 from plaingrad.staging.staged import Staged
 
 ROOT_TAU = math.sqrt(2 * math.pi)

@@ -14,7 +14,7 @@ from plaingrad.primitives.elementwise import scale, where
 from plaingrad.primitives.special.family import in_double
 from plaingrad.primitives.special.logarithms import divergence, power, times_log_ratio
 from plaingrad.primitives.special.polynomials import horner
-from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.surrogates import held, surrogate
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Staged
 

@@ -13,7 +13,7 @@ from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.special import incomplete, sigmoids, student
 from plaingrad.primitives.special.family import in_double
 from plaingrad.primitives.special.incomplete import gammainc, gammaincc
-from plaingrad.primitives.special.surrogates import surrogate
+from plaingrad.primitives.surrogates import surrogate
 from plaingrad.staging.staged import Staged
 
 

@@ -24,7 +24,7 @@ from plaingrad.primitives.control import trace
 from plaingrad.primitives.elementwise import Elementwise, scale, total, where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
-from plaingrad.primitives.special.surrogates import held, surrogate, with_held_decisions
+from plaingrad.primitives.surrogates import held, surrogate, with_held_decisions
 from plaingrad.staging.loci import Kind, Locus
 from plaingrad.staging.staged import Input, Staged, Tangent, atom_of, lift, wrap
 from plaingrad.transforms.forward import jvp

@@ -14,7 +14,7 @@ from plaingrad.library.support.results import Results, fresh
 from plaingrad.primitives.control import cond
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert, result_dtype
-from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.surrogates import held, surrogate
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Staged
 

@@ -8,7 +8,7 @@ import scipy.special
 
 from plaingrad.library.numpy.core.ufuncs import formula
 from plaingrad.library.support.operands import inexact, promoted
-from plaingrad.primitives.special.surrogates import with_held_decisions
+from plaingrad.primitives.surrogates import with_held_decisions
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import F
 from plaingrad.staging.staged import ArrayLike, Staged

@@ -21,7 +21,7 @@ from plaingrad.primitives.special.incomplete import betainc, betaincc, betaincin
 from plaingrad.primitives.special.logarithms import power
 from plaingrad.primitives.special.sigmoids import ROOT_HALF, erf, erfinv, log_ndtr
 from plaingrad.primitives.special.student import log_student_density, stdtr, stdtrit
-from plaingrad.primitives.special.surrogates import at_most, held, surrogate
+from plaingrad.primitives.surrogates import at_most, held, surrogate
 from plaingrad.staging.staged import Real, Staged
 
 Formula = Callable[..., Staged]

@@ -17,7 +17,7 @@ from plaingrad.library.support.operands import strong
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.special.family import is_whole
-from plaingrad.primitives.special.surrogates import finite, held, surrogate, with_held_decisions
+from plaingrad.primitives.surrogates import finite, held, surrogate, with_held_decisions
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Staged
 

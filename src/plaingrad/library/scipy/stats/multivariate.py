@@ -24,7 +24,7 @@ from plaingrad.primitives.linalg.triangular import cholesky, solve_lower
 from plaingrad.primitives.shapes import element_count, reshape, zeros
 from plaingrad.primitives.special.gammas import LOG_ROOT_TAU, gammaln
 from plaingrad.primitives.special.logarithms import power
-from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Staged

@@ -18,7 +18,7 @@ from plaingrad.library.support.pure_calls import agrees, modelled, pure_call
 from plaingrad.library.support.replicas import substitutes, traced
 from plaingrad.library.support.results import fresh_array, weak
 from plaingrad.primitives.elementwise import scale, where
-from plaingrad.primitives.special.surrogates import finite, held
+from plaingrad.primitives.surrogates import finite, held
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Staged

@@ -19,7 +19,7 @@ from plaingrad.library.support.replicas import Replica, substitutes, traced
 from plaingrad.library.support.results import weak
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.special.surrogates import held
+from plaingrad.primitives.surrogates import held
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Array, ArrayLike, Staged
 

@@ -26,7 +26,7 @@ from plaingrad.primitives.draws import GENERATORS
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
 from plaingrad.primitives.shapes import broadcast
-from plaingrad.primitives.special.surrogates import held, surrogate
+from plaingrad.primitives.surrogates import held, surrogate
 from plaingrad.staging.errors import Unsupported
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import Staged

@@ -14,7 +14,7 @@ from plaingrad.library.support.results import fresh
 from plaingrad.primitives.checks import require
 from plaingrad.primitives.elementwise import where
 from plaingrad.primitives.promotion import convert
-from plaingrad.primitives.special.surrogates import held, with_held_decisions
+from plaingrad.primitives.surrogates import held, with_held_decisions
 from plaingrad.staging.hooks import implements
 from plaingrad.staging.staged import ArrayLike, Real, Staged
 
