@@ -68,4 +68,5 @@ def test_a_rank_filter_gives_scipys_own_values(x):
 
 
 def test_the_kolmogorov_statistic_and_its_p_value_have_derivatives():
-    assert_compiles_whole(lambda p: np.array(stats.kstest(curve(p), "norm")))
+    for field in 0, 1:
+        assert_compiles_whole(lambda p: stats.kstest(curve(p), "norm")[field])
