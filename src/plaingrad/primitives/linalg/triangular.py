@@ -38,10 +38,14 @@ class SolveTriangular(Columnwise):
     unit: bool = False
 
     def compute(self, a: Any, b: Any) -> Any:
-        x, trsm = np.empty(b.shape, b.dtype), routine("trsm", a)
+        x, is_vector = np.empty(b.shape, b.dtype), b.shape[-1] == 1
+        solve = routine("trsv" if is_vector else "trsm", a)
         for i in stack_indices(b):
             # The transposed system has these arrays in Fortran's order, so BLAS needs no copy of `a`.
-            x[i] = trsm(1, a[i].T, b[i].T, side=1, lower=not self.lower, diag=self.unit).T
+            if is_vector:
+                x[i][:, 0] = solve(a[i].T, b[i][:, 0], lower=not self.lower, trans=1, diag=self.unit)
+            else:
+                x[i] = solve(1, a[i].T, b[i].T, side=1, lower=not self.lower, diag=self.unit).T
         return x
 
     def kernel(self, space: Workspace, *operands: Grid) -> list[Grid]:
