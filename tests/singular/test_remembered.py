@@ -248,3 +248,16 @@ def test_a_hit_on_a_key_that_python_computes_is_refused(key_of):
     assert_allclose(gradient(x), 2 * x)
     with pytest.raises(pg.DifferentiationError, match="looked up by a key"):
         gradient(x)
+
+
+def test_a_penalty_that_python_decides_on_is_no_remembered_result():
+    state, is_valid = {"calls": 0, "penalty": 1e6}, pg.opaque(lambda x: bool(x[0] > 0))
+
+    def loss(x):
+        state["calls"] += 1
+        if not is_valid(x):
+            return state["penalty"]
+        return np.sum(x**2)
+
+    gradient = pg.jit(pg.grad(loss), backend="vm")
+    assert [gradient(np.array([x])).item() for x in (1.5, -1.5)] == [3, 0]

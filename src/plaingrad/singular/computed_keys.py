@@ -24,22 +24,28 @@ _MESSAGE = (
 )
 
 
-def refusing_hits(analysis: Analysis) -> Region:
-    """The region itself, unless a test of such a key decides whether to do the work and store the key."""
-    region, activity = analysis.region, analysis.activity
+def refusing_hits(analysis: Analysis, count: int) -> Region:
+    """The region itself, unless a test of such a key decides whether to do the work and store it with the key.
+
+    The results after the first `count` are the state that the function leaves.
+    """
+    region, activity, dependence = analysis.region, analysis.activity, analysis.dependence
     sites = [n for n in region.all_nodes() if n.primitive.opaque_flow and not activity.varied.isdisjoint(n.inputs)]
-    keyed = analysis.dependence.forward_slice(sites) if sites else set()
+    if not sites:
+        return region
+    keyed, stored = dependence.forward_slice(sites), dependence.backward_slice(region.results[count:])
     answers = (var for node in keyed if isinstance(node, Node) and node.primitive.opaque_flow for var in node.results)
     keys = {var for var in answers if not is_inexact(var.type.dtype)}
+    remembered = dependence.forward_slice(region.free) - activity.varied
     choices: dict[Atom, list[Node]] = defaultdict(list)
-    for node in region.all_nodes() if keyed else ():
+    for node in region.all_nodes():
         if isinstance(node.primitive, If | Where) and node.inputs[0] in keyed and not node.inputs[0].type.shape:
             choices[node.inputs[0]].append(node)
     misses: dict[Node, bool] = {}
     for nodes in choices.values():
-        for truth in True, False:
-            pairs = [(pair if truth else pair[::-1]) for node in nodes for pair in _alternatives(node)]
-            works = any(new in activity and old not in activity.varied for new, old in pairs)
+        found = [pair for node in nodes for y, pair in zip(node.results, _alternatives(node)) if y in stored]
+        for truth, pairs in (True, found), (False, [pair[::-1] for pair in found]):
+            works = any(new in activity and old in remembered for new, old in pairs)
             # Where the new key is of another type than the old, only a constant tag tells that it has been stored.
             marks = (new for new, old in pairs if new != old and not is_inexact(new.type.dtype))
             if works and any(new in keys or isinstance(new, Const) for new in marks):

@@ -39,7 +39,7 @@ class Watched:
 
     def __init__(self, region: Region, count: int, order: int = 1, *, remembers: bool = False) -> None:
         analysis, active = prepared(region, count)
-        if remembers and (region := refusing_hits(analysis)) is not analysis.region:
+        if remembers and (region := refusing_hits(analysis, count)) is not analysis.region:
             analysis, active = prepared(region, count)
         if (region := with_roots(analysis.region)) is not analysis.region:
             analysis, active = prepared(region, count)
