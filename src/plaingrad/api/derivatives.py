@@ -129,11 +129,14 @@ def push_forward(call: Reified, seeds: Sequence[Atom | None], count: int) -> Der
     return watch(call, count).differentiate([value.atom for value in call.inputs], transform)
 
 
-def gradient_of(call: Reified, region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> Derivatives:
-    results, pullback = reverse.vjp(region, primals, [True] * len(primals), useful)
-    seed = Const(1, results[0].type.dtype) if is_inexact(results[0].type.dtype) else None
-    with call.returned(results):
-        return results, pullback([seed, *[None] * (len(results) - 1)])
+def gradient_at(call: Reified, points: Sequence[Staged], count: int) -> Derivatives:
+    def transform(region: Region, primals: Sequence[Atom], useful: Sequence[bool]) -> Derivatives:
+        results, pullback = reverse.vjp(region, primals, [True] * len(primals), useful)
+        seed = Const(1, results[0].type.dtype) if is_inexact(results[0].type.dtype) else None
+        with call.returned(results):
+            return results, pullback([seed, *[None] * (len(results) - 1)])
+
+    return watch(call, count).differentiate([point.atom for point in points], transform)
 
 
 class ValueAndGrad(Transformed):
@@ -148,9 +151,7 @@ class ValueAndGrad(Transformed):
             raise TypeError(f"grad needs a function that returns a scalar, not {found}")
         if call.is_always_complex(0):
             raise TypeError(_COMPLEX_RESULT)
-        results, cotangents = watch(call, 1).differentiate(
-            [value.atom for value in call.inputs], functools.partial(gradient_of, call)
-        )
+        results, cotangents = gradient_at(call, call.inputs, 1)
         call.require_real(results, 1, _COMPLEX_RESULT)
         gradients = tree.unflatten_tuple(map(derivative_like, call.inputs, cotangents))
         value = call.finish(results)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import scipy.sparse
 
-from plaingrad.api.derivatives import gradient_of, watch
+from plaingrad.api.derivatives import gradient_at, watch
 from plaingrad.frontend.capture.captures import adopt
 from plaingrad.frontend.reify import Reified
 from plaingrad.frontend.state.session import session
@@ -73,9 +72,7 @@ def of_gradient(call: Reified, count: int) -> Blocks:
     """The Hessian of the one output. It is symmetric, unless a rule of the user's makes the gradient something else."""
 
     def gradients(*points: Staged) -> list[Atom]:
-        results, found = watch(call, count).differentiate(
-            [x.atom for x in points], functools.partial(gradient_of, call)
-        )
+        results, found = gradient_at(call, points, count)
         return [*(conform(g or rules.zeros_like(x.type), x.type) for g, x in zip(found, points)), *results]
 
     primitives = [node.primitive for node in call.region.all_nodes()]

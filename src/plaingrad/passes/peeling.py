@@ -9,16 +9,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from plaingrad.ir import INDEX, ArrayType, Atom, Builder, Node, Region
+from plaingrad.ir import Atom, Builder, Node, Region
 from plaingrad.passes.affine import Affine
 from plaingrad.passes.range_analysis import ORDERS, Facts, margin
 from plaingrad.primitives import elementwise, ufuncs
 from plaingrad.primitives.checks import CheckIndex
 from plaingrad.primitives.cloning import Cloner
+from plaingrad.primitives.control import COUNTER
 
 MOST_PEELED = 4  # At each end.
 FEWEST_ITERATIONS = 16
-_INTEGER = ArrayType((), INDEX)
 
 
 class Margins(NamedTuple):
@@ -46,7 +46,7 @@ def _if_few(iterations: Affine) -> int:
 
 def _tested(facts: Facts, node: Node) -> Iterator[Affine]:
     """The forms on whose signs it depends what the node does."""
-    if len(node.inputs) != 2 or node.primitive.overrides or any(atom.type != _INTEGER for atom in node.inputs):
+    if len(node.inputs) != 2 or node.primitive.overrides or any(atom.type != COUNTER for atom in node.inputs):
         return
     x, y = map(facts.form, node.inputs)
     match node.primitive:

@@ -29,10 +29,11 @@ def refusing_hits(analysis: Analysis, count: int) -> Region:
 
     The results after the first `count` are the state that the function leaves.
     """
-    region, activity, dependence = analysis.region, analysis.activity, analysis.dependence
+    region, activity = analysis.region, analysis.activity
     sites = [n for n in region.all_nodes() if n.primitive.opaque_flow and not activity.varied.isdisjoint(n.inputs)]
     if not sites:
         return region
+    dependence = analysis.dependence
     keyed, stored = dependence.forward_slice(sites), dependence.backward_slice(region.results[count:])
     answers = (var for node in keyed if isinstance(node, Node) and node.primitive.opaque_flow for var in node.results)
     keys = {var for var in answers if not is_inexact(var.type.dtype)}

@@ -10,7 +10,7 @@ from typing import Any
 
 from plaingrad.frontend.capture.captures import adopt, captured
 from plaingrad.frontend.codegen import outlining
-from plaingrad.frontend.control import branches, exceptions
+from plaingrad.frontend.control import branches, exceptions, loops
 from plaingrad.frontend.control.backtracking import attempt
 from plaingrad.frontend.fallback import scripts
 from plaingrad.frontend.fallback.scripts import Script, spell_call
@@ -373,7 +373,7 @@ def _comprehend(
     names = assigned([clause.target])
     inner = dataclasses.replace(frame, environment=frame.environment.child(names))
     frame.enter(clause.iter)
-    for_each.each(iterable, iteration, for_each.SHORT)
+    for_each.each(iterable, iteration, loops.SHORT)
 
 
 def assign(frame: Frame, target: ast.expr, value: Value) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from plaingrad.frontend import prelude
 from plaingrad.frontend.capture.captures import adopt, captured
-from plaingrad.frontend.control import branches, exceptions
+from plaingrad.frontend.control import branches, exceptions, loops
 from plaingrad.frontend.control.joins import MOST_OPTIONS
 from plaingrad.frontend.operations import container_methods, for_each, interop, object_keys, operators, subclasses
 from plaingrad.frontend.reflection.plain_classes import is_default
@@ -181,7 +181,7 @@ def pick(sequence: Value, position: Value) -> Value:
 
 def is_long_and_uniform(sequence: Value) -> bool:
     """Whether a static sequence is better held as rows than unrolled over. If so, the rows are made here."""
-    return len(items := contents(sequence)) > for_each.SHORT and _is_uniform(items)
+    return len(items := contents(sequence)) > loops.SHORT and _is_uniform(items)
 
 
 def _is_uniform(items: Sequence[Value]) -> bool:
@@ -204,7 +204,7 @@ def are_numbers(items: Sequence[Value]) -> bool:
 
 def has_few_letters(text: str) -> bool:
     """Whether a long string, such as a DNA sequence, is better indexed at run time than unrolled over."""
-    return len(text) > for_each.SHORT and len(set(text)) <= MOST_OPTIONS
+    return len(text) > loops.SHORT and len(set(text)) <= MOST_OPTIONS
 
 
 def letter(text: str, index: Scalar) -> Value:

@@ -43,7 +43,6 @@ from plaingrad.staging.staged import Array, Int, Scalar, Staged, wrap_array
 
 Body = Callable[[Value], object]
 
-SHORT = loops.SHORT
 _OPAQUE = (PyObject, Deferred, MutableObject)
 _BUSY = Poison("an iterator is used again after a loop has left it early", frozenset())
 
@@ -251,7 +250,7 @@ def collect(iterable: Value) -> MutableObject:
     if isinstance(iterable, Array) and iterable.ndim == 1 and not is_short(iterable.shape[0]):
         return new_box(list, Rows.of_numbers(wrap_array(iterable.atom)))
     box = new_box(list, [])
-    each(iterable, lambda item: container_methods.call_method(box, "append", (item,), {}), SHORT)
+    each(iterable, lambda item: container_methods.call_method(box, "append", (item,), {}), loops.SHORT)
     return box
 
 
@@ -267,7 +266,7 @@ def as_sequence(iterable: Value) -> Value:
 
 
 def is_short(length: Value) -> bool:
-    return isinstance(length, int) and length <= SHORT
+    return isinstance(length, int) and length <= loops.SHORT
 
 
 def to_list(iterable: Value) -> list[Value]:

@@ -131,13 +131,13 @@ class Planner:
     ) -> VectorPlan | None:
         (body,) = loop.regions
         survey = _Survey(self, body, params, carried)
-        if not (found and found.wave):
-            survey.interleave(loop.inputs[0])
         if found and found.wave:
             survey.row = found.wave.row
             tables = [slot for slot, role in enumerate(found.roles) if role is CarriedRole.TABLE]
             if found.wave.is_repeatable and not any(self.reaches_caller(carried_params(loop)[slot]) for slot in tables):
                 survey.repeatable.update(node for slot in tables for node in found.chains.accesses[slot])
+        else:
+            survey.interleave(loop.inputs[0])
         iteration, iterations, lanes = survey.cost(loop), cost_model.simd_iterations(loop), survey.lanes
         rest = iterations % lanes if isinstance(loop.inputs[0], Const) else lanes // 2
         groups = (iterations - rest) / survey.register_lanes

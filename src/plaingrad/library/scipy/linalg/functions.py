@@ -13,6 +13,7 @@ from scipy.linalg._solve_toeplitz import levinson
 from plaingrad.frontend import prelude
 from plaingrad.ir import BOOL, FLOAT, ArrayType, Const
 from plaingrad.library.scipy.linalg.exponential import exponential
+from plaingrad.library.scipy.linalg.operands import one_matrix
 from plaingrad.library.scipy.linalg.wrappers import fitted, square
 from plaingrad.library.support import sizes
 from plaingrad.library.support.arguments import only
@@ -146,21 +147,15 @@ def solve_by_levinson(a: Staged, b: Staged) -> tuple[Staged, Staged]:
     return modelled(x, solve(square(whole), b[:, None])[:, 0]), without_derivative(reflections, a, b)
 
 
-def _one_matrix(a: ArrayLike) -> Staged:
-    if (a := strong(a)).ndim != 2:
-        raise Unsupported("the structure of a matrix is compiled for one matrix")
-    return a
-
-
 @implements(scipy.linalg.bandwidth)
 def bandwidth(a: ArrayLike) -> tuple[Staged, ...]:
-    a = _one_matrix(a)
+    a = one_matrix(strong(a))
     widths = zip(pure_call(scipy.linalg.bandwidth, [INT, INT], a), (np.maximum(n - 1, 0) for n in a.shape))
     return tuple(weak(where(special_case(width < most, np.sum(a)), width, most)) for width, most in widths)
 
 
 def _symmetry(test: Callable[..., Any], a: ArrayLike, atol: Any = None, rtol: Any = None) -> Staged:
-    a = _one_matrix(a)
+    a = one_matrix(strong(a))
     return weak(special_case(pure_call(test, [ArrayType((), BOOL)], a, atol, rtol)[0], np.sum(a)))
 
 
