@@ -3,18 +3,15 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from support.native_graphs import after_passes
 
 import plaingrad as pg
-from plaingrad.backends.cpu.program import PASSES
 
 ROWS = np.random.default_rng(0).normal(size=(700, 80))
 
 
 def has_product(f, *args):
-    graph = pg.graph(f, *args).region
-    for run in PASSES:
-        graph = run(graph)
-    products = (node for node in graph.walk() if "matmul" in node.primitive.name)
+    products = (node for node in after_passes(f, *args).walk() if "matmul" in node.primitive.name)
     return any(node.results[0].type.shape[1] != 1 != node.inputs[0].type.shape[1] for node in products)
 
 

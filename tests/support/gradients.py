@@ -7,6 +7,10 @@ import plaingrad as pg
 
 POINT = np.array([0.7, 1.3])
 
+# A step whose comparison is hidden from derivatives by a custom rule.
+ruled = pg.custom_jvp(lambda s: 1.0 if s > 0 else 0.0)
+ruled.defjvp(lambda primals, tangents: (ruled(*primals), 0 * tangents[0]))
+
 
 def differences(function, x):
     return np.array([(function(x + step) - function(x - step)) / 2e-5 for step in 1e-5 * np.eye(len(x))])

@@ -6,7 +6,8 @@ from unittest import mock
 
 import numpy as np
 
-import plaingrad.library  # noqa: F401
+import plaingrad as pg
+import plaingrad.library
 from plaingrad.backends import vm
 from plaingrad.backends.cpu.lowering import parallel_loops
 from plaingrad.backends.cpu.program import PASSES, Program
@@ -60,3 +61,11 @@ def agree(function, *args, runtime_sizes=False, rtol=None):
     assert_same(native(graph)(*args), vm.run(graph, *args), rtol)
     for arg, original in zip(args, before):
         np.testing.assert_array_equal(arg, original)
+
+
+def after_passes(f, *args):
+    """The graph of a function as the native backend's passes leave it."""
+    graph = pg.graph(f, *args).region
+    for run in PASSES:
+        graph = run(graph)
+    return graph

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from support.native_graphs import after_passes
 
 import plaingrad as pg
 from plaingrad.backends.cpu import gufuncs
-from plaingrad.backends.cpu.program import PASSES
 from plaingrad.primitives.native import Exports
 
 RNG = np.random.default_rng(0)
@@ -23,10 +23,7 @@ def in_a_loop(function):
 
 
 def is_direct(f, *args):
-    graph = pg.graph(f, *args).region
-    for run in PASSES:
-        graph = run(graph)
-    return any(isinstance(node.primitive, gufuncs.Gufunc) for node in graph.walk())
+    return any(isinstance(node.primitive, gufuncs.Gufunc) for node in after_passes(f, *args).walk())
 
 
 def samples(dtype, *shape):

@@ -11,6 +11,7 @@ import scipy.sparse
 import scipy.stats
 from numpy.testing import assert_allclose
 from scipy.integrate import odeint, solve_ivp
+from support.gradients import ruled
 from support.oracle import native
 
 import plaingrad as pg
@@ -145,8 +146,6 @@ def test_a_switch_that_the_inputs_move_has_no_derivative_unless_it_is_continuous
 
 
 SCHEDULE = scipy.interpolate.interp1d([-5, 0, 5], [0, 1, 2], kind="previous")
-ruled = pg.custom_jvp(lambda s: 1.0 if s > 0 else 0.0)
-ruled.defjvp(lambda primals, tangents: (ruled(*primals), 0 * tangents[0]))
 JUMPS = {
     "argmax": lambda s: np.argmax(np.array([s, 0.0])),
     "argsort": lambda s: np.argsort(np.array([s, 0.0]))[0],

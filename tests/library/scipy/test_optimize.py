@@ -9,6 +9,7 @@ from corpus.scipy_optimize import PROGRAMS, TIMES, decay
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 from support import oracle
+from support.gradients import ruled
 from support.oracle import direction, native
 
 import plaingrad as pg
@@ -99,10 +100,6 @@ def test_failures_raise_and_warn_as_scipys_do(f):
 
 def by_simplex(cost, **options):
     return optimize.minimize(cost, [0.5], method="Nelder-Mead", **options)
-
-
-ruled = pg.custom_jvp(lambda s: 1.0 if s > 0 else 0.0)
-ruled.defjvp(lambda primals, tangents: (ruled(*primals), 0 * tangents[0]))
 
 
 def solved(s):

@@ -11,6 +11,7 @@ from corpus.scipy_integrals import PROGRAMS
 from numpy.testing import assert_allclose
 from scipy import integrate, interpolate, optimize, special, stats
 from scipy.integrate import IntegrationWarning, quad
+from support.gradients import ruled
 from support.oracle import direction, native, wide_difference
 
 import plaingrad as pg
@@ -217,10 +218,6 @@ def test_many_parameters_of_any_number_take_one_more_integral():
 )
 def test_a_derivative_that_diverges_is_not_finite(f):
     assert not np.isfinite(native(pg.grad(f))(0.0))
-
-
-ruled = pg.custom_jvp(lambda s: 1.0 if s > 0 else 0.0)
-ruled.defjvp(lambda primals, tangents: (ruled(*primals), 0 * tangents[0]))
 
 
 @pytest.mark.parametrize("transform", [pg.grad, pg.jacfwd])
